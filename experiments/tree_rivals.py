@@ -11,7 +11,8 @@ import numpy as np
 
 import varde_jax as vj
 from varde_jax.cli.tables import format_text
-from varde_jax.leaderboard.tree_search import BENCHMARKS, FAMILIES, METRIC, RIVALS, Benchmark
+from varde_jax.leaderboard.entry import Entry
+from varde_jax.leaderboard.tree_search import BENCHMARKS, FAMILIES, METRIC, RIVALS
 
 GRIDS = {
     "Bellman UCT, tuned": list(itertools.product(range(-4, 3), (0, 0.1))),
@@ -19,8 +20,8 @@ GRIDS = {
 }
 
 
-def report(name: str, benchmark: Benchmark) -> None:
-    problem, budget, runs = benchmark
+def report(name: str, benchmark: Entry) -> None:
+    problem, budget, runs = benchmark.problem, benchmark.budget, benchmark.runs
     optimum, budgets = float(problem.solve().optimal_value), (budget // 10, budget)
     for label, grid in GRIDS.items():
         regrets = []
@@ -37,7 +38,7 @@ def report(name: str, benchmark: Benchmark) -> None:
 
 
 if __name__ == "__main__":
-    firsts = {name: Benchmark(member(0), budget, runs) for name, (member, budget, runs) in FAMILIES.items()}
+    firsts = {name: Entry(member(0), budget, runs) for name, (member, budget, runs) in FAMILIES.items()}
     for name, benchmark in (BENCHMARKS | firsts).items():
         if name in (sys.argv[1:] or [name]):
             report(name, benchmark)

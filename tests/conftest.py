@@ -2,7 +2,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-from varde_jax.engine.driver import _mappings
+from varde_jax.engine import programs
 
 settings.register_profile(
     "seeded",
@@ -30,10 +30,9 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True, scope="module")
 def _release_programs():
-    """Compiled programs use up a process's memory mappings, and only `simulate` and studies release them."""
+    """Compiled programs use up a process's memory mappings, and tests also compile outside the library."""
     yield
-    if _mappings() > 30_000:
-        jax.clear_caches()
+    programs.make_room()
 
 
 @pytest.fixture

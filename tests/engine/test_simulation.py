@@ -9,7 +9,7 @@ import pytest
 import varde_jax as vj
 from varde_jax import bandit
 from varde_jax.core.random import Stream
-from varde_jax.engine import driver
+from varde_jax.engine import programs
 from varde_jax.engine.batch import on_device, play_batch, run_indices
 from varde_jax.paper.bandits import INSTANCES
 
@@ -132,8 +132,8 @@ def test_a_paired_difference_is_that_of_the_runs():
 def test_compiled_programs_are_released_before_they_use_up_the_memory_mappings(monkeypatch):
     def mappings_after(budget):
         vj.simulate(bandit.gaussian([0, 1], 1), bandit.uniform(), budget=budget, runs=2)
-        return driver._mappings()
+        return programs.mappings()
 
     first, _, _, kept = map(mappings_after, (7, 9, 11, 13))
-    monkeypatch.setattr(driver, "_MOST_MAPPINGS", first)
+    monkeypatch.setattr(programs, "MOST_MAPPINGS", first)
     assert mappings_after(15) < kept

@@ -41,8 +41,11 @@ class Mistakes(NamedTuple):
     squares: Any
     answer: Any
 
-    def streaks(self) -> np.ndarray:
-        """Whether each run's answer had at least twice as many pulls in the late part as before it."""
+    def chosen_late(self) -> np.ndarray:
+        """Whether each run's answer had at least twice as many pulls in the late part as before it.
+
+        That is the mark of an error by a streak.
+        """
         before, in_all = self.pulls[np.arange(len(self.answer)), :, self.answer[:, 1]].T
         return in_all >= 3 * before
 
@@ -100,10 +103,10 @@ def adapted(problem: Bandit, mistakes: Mistakes, log_weights: np.ndarray) -> Mix
     late_count = count - early_count
     late = (count * mean - early_count * early) / np.maximum(late_count, 1)
     rise = (late - early) * np.sqrt(early_count * late_count / np.maximum(count, 1))
-    streak = is_answer & (rise > _TELLING * problem.deviations)
+    rose = is_answer & (rise > _TELLING * problem.deviations)
     quiet = np.where(early_count <= 4, 0.4, 1)  # an arm left alone after so few pulls mostly looked quiet too
-    first = np.where(streak, early, means), np.where(streak, quiet, ratios)
-    last = np.where(streak, late, means), np.where(streak, 1, ratios)
+    first = np.where(rose, early, means), np.where(rose, quiet, ratios)
+    last = np.where(rose, late, means), np.where(rose, 1, ratios)
     rest = 1 - TRUE_SHARE - _GRID_SHARE - _STREAK_SHARE
     return _mixture(problem, (*first, *last), np.array([_GRID_SHARE, _STREAK_SHARE, rest]))
 

@@ -70,12 +70,11 @@ def rare_error(
 ) -> RareEstimate:
     """The error of any method on Gaussian, Bernoulli or categorical arms, however small.
 
-    Each run is played on one of a mixture of nearby bandits in which errors are common, some of which change for
-    the last pulls, and is weighted by its likelihood ratio.
-
-    Four pilot rounds fit the mixture, in means and variances, to the ways in which this method
-    errs at this budget. The estimate comes from the remaining runs alone, so it is unbiased. A way to err that
-    no run finds is still missed, so a doubtful estimate tends to be too low.
+    Each run is played on one of a mixture of nearby bandits in which errors are common, some of which change
+    for the last pulls, and is weighted by its likelihood ratio. Four pilot rounds fit the mixture, in means
+    and variances, to the ways in which this method errs at this budget. The estimate comes from the remaining
+    runs alone, so it is unbiased. A way to err that no run finds is still missed, so a doubtful estimate tends
+    to be too low.
 
     Args:
         problem: A bandit of up to 1,000 arms.
@@ -117,14 +116,12 @@ def rare_error(
                 mixtures.adapted(centred, mistakes, log_weights) if log_weights.size else history[-1]
             )
         final = range(_PILOTS * pilot, runs)
-        weights, streaks, streaky = _Weights(), 0, mistakes.streaks().any()
+        weights, streaks, in_pilots = _Weights(), 0, mistakes.chosen_late().any()
         for mistakes in _mistakes(job, history[-1], final, resources, bar):
             weights = weights.plus(-history[-1].log_ratio(centred, mistakes))
-            streaks += int(mistakes.streaks().sum())
+            streaks += int(mistakes.chosen_late().sum())
 
-    estimate = _estimate(weights, len(final))
-    if (streaky or streaks) and streaks < _STREAKS and estimate.mean * len(final) < 10 * _STREAKS:
-        estimate = replace(estimate, trusted=False)
+    estimate = _estimate(weights, len(final), few_streaks=bool(in_pilots or streaks) and streaks < _STREAKS)
     if not estimate.trusted:
         warnings.warn(
             "the estimate cannot be trusted: some way to err was seen in too few runs, so the error may well be "
@@ -204,7 +201,7 @@ class _Weights(NamedTuple):
         return 0.0 if self.total == -np.inf else float(np.exp(2 * self.total - self.squares))
 
 
-def _estimate(weights: _Weights, runs: int) -> RareEstimate:
+def _estimate(weights: _Weights, runs: int, *, few_streaks: bool) -> RareEstimate:
     if weights.size == 0:
         high = min(of_share(0.0, runs).high / mixtures.TRUE_SHARE, 1.0)
         return RareEstimate(0.0, high / (2 * Z95), 0.0, high, 0.0, False)
@@ -212,5 +209,6 @@ def _estimate(weights: _Weights, runs: int) -> RareEstimate:
     relative = float(np.sqrt(max(runs / size - 1, 0) / (runs - 1)))
     # Symmetric in the logarithm, since sums of weights are skewed upwards.
     reach = float(np.exp(Z95 * relative))
-    trusted = size >= _TRUSTED and bool(np.exp(weights.largest - weights.total) <= _HEAVIEST)
+    even = bool(np.exp(weights.largest - weights.total) <= _HEAVIEST)
+    trusted = size >= _TRUSTED and even and not (few_streaks and mean * runs < 10 * _STREAKS)
     return RareEstimate(mean, mean * relative, mean / reach, mean * reach, size, trusted)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
@@ -59,8 +60,8 @@ def each(function: Callable[[T, C], Array], tables: T, scalars: C) -> Array:
     @apply.def_vmap
     def apply_batched(runs: int, batched: list[Any], tables: T, scalars: C) -> tuple[Array, bool]:
         tables = jax.tree.map(lambda x, own: _runs_last(x, own, runs), tables, batched[0])
-        scalars = jax.tree.map(lambda x, own: _fence(x) if own else x, scalars, batched[1])
-        return _fence(function(tables, scalars)).T, True
+        scalars = jax.tree.map(lambda x, own: fence(x) if own else x, scalars, batched[1])
+        return fence(function(tables, scalars)).T, True
 
     return apply(*jax.tree.map(jnp.asarray, (tables, scalars)))
 
@@ -120,13 +121,16 @@ def materialise(value: Array) -> Array:
 
 @materialise.def_vmap
 def _materialise_batched(runs: int, batched: list[bool], value: Array) -> tuple[Array, bool]:
-    return jnp.moveaxis(_fence(jnp.moveaxis(value, 0, -1)), -1, 0), True
+    return jnp.moveaxis(fence(jnp.moveaxis(value, 0, -1)), -1, 0), True
 
 
-def _fence(array: Array) -> Array:
+def fence(array: Array) -> Array:
+    """What `materialise` does to a whole batch, in whatever layout it has."""
+
     def scatter_nothing(array: Array) -> Array:
-        nowhere = jnp.array([-1, -2], jnp.int32)
-        return array.at[nowhere].set(jnp.zeros((), array.dtype), mode="drop", wrap_negative_indices=False)
+        # Updates that differ stay a constant. Equal ones would be broadcast by a kernel at each step.
+        updates = np.stack([np.ones(array.shape[1:], array.dtype), np.zeros(array.shape[1:], array.dtype)])
+        return array.at[jnp.array([-1, -2], jnp.int32)].set(updates, mode="drop", wrap_negative_indices=False)
 
     return lax.platform_dependent(array, cpu=scatter_nothing, default=lambda array: array)
 
@@ -153,7 +157,7 @@ def _read_batched(runs: int, batched: list[bool], table: Array, index: Array) ->
         if batched[1]:
             table, index = table.reshape(-1), _flat(index, runs)
         else:  # fused into its readers, a row's slice would make XLA copy the table before the next write
-            return _fence(_at(table, index).get(**_IN_BOUNDS)), True
+            return fence(_at(table, index).get(**_IN_BOUNDS)), True
     return _at(table, index).get(**_IN_BOUNDS), True
 
 
@@ -207,7 +211,7 @@ def _at(table: Array, index: Array) -> Any:
 
 
 def _flat(index: Array, runs: int) -> Array:
-    return _fence(index * runs + jnp.arange(runs, dtype=jnp.int32))
+    return fence(index * runs + jnp.arange(runs, dtype=jnp.int32))
 
 
 def _runs_last(array: Array, batched: bool, runs: int) -> Array:

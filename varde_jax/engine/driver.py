@@ -1,11 +1,9 @@
 """The host's loop: play a range of runs in chunks, on every core, device and process."""
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import jax
@@ -14,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding
 
 from varde_jax.core import checks
 from varde_jax.core.random import Stream
-from varde_jax.engine import processes
+from varde_jax.engine import processes, programs
 from varde_jax.engine.batch import Outcome, on_device, play_batch, run_indices
 from varde_jax.engine.chunks import NARROWEST, bytes_per_run, plan_chunks
 from varde_jax.engine.description import code_version
@@ -22,9 +20,6 @@ from varde_jax.engine.job import Job
 
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 """XLA stops at 256 bits by default, even where the processor has wider vectors."""
-
-_MOST_MAPPINGS = 50_000
-"""XLA's CPU programs take hundreds of memory mappings each, and it crashes at Linux's usual limit of 65,530."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +67,7 @@ def play_chunks(job: Job, runs: range, resources: Resources) -> Iterator[dict[st
 
 def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[int], Outcome], int, int]:
     """A function that plays the chunk from a given run on, the runs in that chunk, and the threads to use."""
-    if _mappings() > _MOST_MAPPINGS:
-        jax.clear_caches()
+    programs.make_room()
     float64 = job.run.needs_float64 or jax.enable_x64.value
     names = tuple(job.metrics)
     chosen = jax.default_device.value
@@ -115,10 +109,6 @@ def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[int],
             return jax.tree.map(np.asarray, compiled(run, root, run_indices(first, width)))
 
     return play, chunk_size * len(devices), workers
-
-
-def _mappings() -> int:
-    return Path("/proc/self/maps").read_bytes().count(b"\n") if sys.platform == "linux" else 0
 
 
 def _in_threads(play: Callable[[int], Outcome], firsts: range, workers: int) -> Iterator[Outcome]:

@@ -13,6 +13,7 @@ from jax import Array
 from varde_jax.core import checks
 from varde_jax.core.protocol import Metric
 from varde_jax.core.random import Stream
+from varde_jax.engine import programs
 from varde_jax.engine.chunks import available_cores
 from varde_jax.engine.estimate import Estimate, from_moments
 from varde_jax.engine.simulation import progress_bar
@@ -47,6 +48,7 @@ def gradient(
         jax.tree.map(lambda leaf: jnp.asarray(leaf, float), at),
     )
     float64, once = jax.enable_x64.value, jax.value_and_grad(objective)
+    programs.make_room()
     compiled = jax.jit(once).lower(at, keys[0]).compile()
 
     def replicate(key: Array) -> Any:

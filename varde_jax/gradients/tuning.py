@@ -13,6 +13,7 @@ import numpy as np
 from varde_jax.core import checks
 from varde_jax.core.protocol import Problem
 from varde_jax.core.random import Stream
+from varde_jax.engine import programs
 from varde_jax.engine.batch import on_device
 from varde_jax.engine.chunks import available_cores
 from varde_jax.engine.estimate import Estimate, average
@@ -120,6 +121,7 @@ def tune(
     if not isinstance(optimizer, optax.GradientTransformation):
         raise ValueError(f"optimizer must be an Optax optimiser, such as optax.adam(0.1), got {optimizer!r}")
 
+    programs.make_room()
     float64 = jax.enable_x64.value or any(run.needs_float64 for run in prepared)
     shards = int(np.clip(runs // 512, 2, 8))  # not the core count, which must not change the result
     with jax.enable_x64(float64), ThreadPoolExecutor(available_cores()) as pool:

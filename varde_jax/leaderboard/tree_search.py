@@ -4,7 +4,7 @@ Every method but the paper's VarDE searches the same graph with Bellman backups 
 differs between them is the sampling rule alone.
 """
 
-from typing import NamedTuple
+from dataclasses import replace
 
 from varde_jax import tree
 from varde_jax.leaderboard import tree_families as families
@@ -21,20 +21,12 @@ METHODS: dict[str, tree.Method] = {
 }
 
 
-class Benchmark(NamedTuple):
-    """A problem, with its full budget and its runs."""
-
-    problem: Tabular
-    budget: int
-    runs: int
-
-
 _RUNS = {"synthetic_tree": 256, "frozen_lake": 32, "sailing": 16, "taxi": 32}
 
 BENCHMARKS = {
-    **{name: Benchmark(each.problem, each.budget, _RUNS[name]) for name, each in paper.INSTANCES.items()},
-    "inventory": Benchmark(tree.inventory(), 10_000, 32),
-    "deep_sea": Benchmark(tree.deep_sea(), 10_000, 32),
+    **{name: Entry(each.problem, each.budget, _RUNS[name]) for name, each in paper.INSTANCES.items()},
+    "inventory": Entry(tree.inventory(), 10_000, 32),
+    "deep_sea": Entry(tree.deep_sea(), 10_000, 32),
 }
 
 FAMILIES = {"lakes": (families.random_lake, 3000, 32), "trees": (families.random_tree, 2000, 128)}
@@ -80,26 +72,30 @@ def _bts(problem: Tabular, setting: Setting) -> tree.Method:
 RIVALS = {"Bellman UCT, tuned": _uct, "BTS, tuned": _bts}
 
 
-def _entry(name: str, problem: Tabular, budget: int, runs: int) -> Entry:
-    settings = zip(RIVALS.items(), _TUNED[name, budget], strict=True)
-    tuned = {label: make(problem, setting) for (label, make), setting in settings}
+def _with_rivals(name: str, entry: Entry) -> Entry:
+    assert isinstance(entry.problem, Tabular)
+    settings = zip(RIVALS.items(), _TUNED[name, entry.budget], strict=True)
+    tuned = {label: make(entry.problem, setting) for (label, make), setting in settings}
     if name in paper.INSTANCES:
         running = paper.methods(name, edge_reward="running")["VarDE"]
         tuned["paper's rule, on the graph"] = running.replace(bellman=True, transpositions=True)
         tuned["paper's VarDE"] = paper.methods(name)["VarDE"]
-    return Entry(problem, budget, runs, tuned)
+    return replace(entry, tuned=tuned)
 
 
 def suites() -> dict[str, dict[str, Entry]]:
     """The paper's four problems and two more, at their budgets and at a tenth; and two generated families."""
     return {
-        "full": {name: _entry(name, *each) for name, each in BENCHMARKS.items()},
+        "full": {name: _with_rivals(name, each) for name, each in BENCHMARKS.items()},
         "tenth": {
-            name: _entry(name, each.problem, each.budget // 10, 2 * each.runs)
+            name: _with_rivals(name, Entry(each.problem, each.budget // 10, 2 * each.runs))
             for name, each in BENCHMARKS.items()
         },
         **{
-            name: {f"{name} {index}": _entry(name, member(index), budget, runs) for index in range(1, 7)}
+            name: {
+                f"{name} {index}": _with_rivals(name, Entry(member(index), budget, runs))
+                for index in range(1, 7)
+            }
             for name, (member, budget, runs) in FAMILIES.items()
         },
     }

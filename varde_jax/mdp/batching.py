@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from varde_jax.core.random import Stream
+from varde_jax.core.table import fence
 
 T = TypeVar("T")
 
@@ -33,39 +33,32 @@ def materialise(value: Array) -> Array:
 
 @materialise.def_vmap
 def _materialise_batched(runs: int, batched: list[bool], value: Array) -> tuple[Array, bool]:
-    def scatter_nothing(value: Array) -> Array:
-        # Updates that differ stay a constant. Equal ones would be broadcast by a kernel at each step.
-        updates = np.stack([np.ones(value.shape[1:], value.dtype), np.zeros(value.shape[1:], value.dtype)])
-        return _set(value, jnp.array([-1, -2], jnp.int32), jnp.asarray(updates))
-
-    return lax.platform_dependent(value, cpu=scatter_nothing, default=lambda value: value), True
-
-
-def materialise_both(first: Array, second: Array) -> tuple[Array, Array]:
-    """Two floats, computed by one kernel. A kernel has one output, so they travel as a complex number."""
-    both = materialise(lax.complex(first, second))
-    return both.real, both.imag
+    return fence(value), True
 
 
 def materialise_stream(stream: Stream) -> Stream:
-    """`stream`, with both words from one pass of the generator. No arithmetic touches their bits as floats."""
-    words = materialise_both(
-        *(lax.bitcast_convert_type(word, jnp.float32) for word in (stream.high, stream.low))
+    """`stream`, with both words from one pass of the generator.
+
+    A kernel has one output, so they travel as a complex number. No arithmetic touches their bits as floats.
+    """
+    both = materialise(
+        lax.complex(*(lax.bitcast_convert_type(word, jnp.float32) for word in (stream.high, stream.low)))
     )
-    return Stream(*(lax.bitcast_convert_type(word, jnp.uint32) for word in words))
+    return Stream(*(lax.bitcast_convert_type(word, jnp.uint32) for word in (both.real, both.imag)))
 
 
 def entry(table: Array, index: Array) -> Array:
     """`table[index]`, for an index that is not negative. One past the end gives an arbitrary entry."""
-    return materialise(_entry(table, index))  # a kernel that also looks things up does not vectorise
+    return materialise(fused_entry(table, index))  # a kernel that also looks things up does not vectorise
 
 
 @custom_vmap
-def _entry(table: Array, index: Array) -> Array:
+def fused_entry(table: Array, index: Array) -> Array:
+    """`entry`, looked up inside the kernel that uses it."""
     return _get(table, index)
 
 
-@_entry.def_vmap
+@fused_entry.def_vmap
 def _entry_batched(runs: int, batched: list[bool], table: Array, index: Array) -> tuple[Array, bool]:
     if not batched[0]:
         return _get(table, index), True

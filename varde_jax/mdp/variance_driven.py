@@ -13,7 +13,7 @@ from varde_jax.core.pytree import chance, scale, static
 from varde_jax.core.random import Stream
 from varde_jax.core.score import score
 from varde_jax.mdp import vectors
-from varde_jax.mdp.batching import entry, materialise, materialise_both, put
+from varde_jax.mdp.batching import entry, materialise, put
 from varde_jax.mdp.method import Answer, History, Method, Step, Task, check_answer, greedy
 from varde_jax.mdp.q_agents import check_initial_value, starting_value
 
@@ -48,13 +48,12 @@ class VarDE(Method):
         return vectors.pick(vectors.each(lambda each: (each >= least).astype(float), scores), noise)
 
     def update(self, memory: Array, task: Task, history: History, step: Step, noise: Array) -> Array:
-        following, *_ = vectors.read_columns(memory, step.next_state, task.actions)
-        target = materialise(step.reward + task.discount * vectors.largest(following))
+        following = vectors.read_largest(memory, step.next_state, task.actions)
+        target = materialise(step.reward + task.discount * following)
         value, *moments = entry(memory, step.pair)
         targets = RunningMoments(*moments).add(target)
         value += task.learning_rate(targets.count) * (target - value)
-        record = (*materialise_both(value, targets.count), *materialise_both(targets.mean, targets.squares))
-        return put(memory, step.pair, jnp.stack(record))
+        return put(memory, step.pair, jnp.stack([value, targets.count, targets.mean, targets.squares]))
 
     def recommend(self, memory: Array, task: Task, history: History, stream: Stream) -> Array:
         return greedy(memory[:, 0], task, stream)

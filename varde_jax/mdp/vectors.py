@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from varde_jax.mdp.batching import entry
+from varde_jax.mdp.batching import entry, fused_entry, materialise
 
 Row = Any
 
@@ -32,6 +32,19 @@ def read_columns(table: Array, state: Array, actions: int) -> list[Row]:
     if actions > MOST_UNROLLED:
         return list(block.reshape(actions, columns).T)
     return [tuple(block[action * columns + column] for action in range(actions)) for column in range(columns)]
+
+
+def read_largest(table: Array, state: Array, actions: int) -> Array:
+    """The largest of a state's row of the first column of a table [pairs, columns], which holds no NaN.
+
+    One kernel looks it up and reduces it, so the row is never copied.
+    """
+    columns = table.shape[1]
+    block = fused_entry(table.reshape(-1, actions * columns), state)
+    if actions > MOST_UNROLLED:
+        return materialise(block[::columns].max())
+    row = (block[action * columns] for action in range(actions))
+    return materialise(reduce(lambda a, b: jnp.where(a > b, a, b), row))
 
 
 def from_vector(vector: Array) -> Row:

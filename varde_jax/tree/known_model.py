@@ -11,6 +11,7 @@ from jax import Array
 from varde_jax.core import checks
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
+from varde_jax.core.table import materialise
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment, Transition, check_horizon, check_index
 from varde_jax.tree.evaluation import Exact
@@ -85,7 +86,7 @@ class Tabular(Environment):
     def sample(self, state: Array, action: Array, noise: tuple[Array, ...]) -> Transition:
         pair = state * self.actions + action
         passed = vectors.total(noise[0] >= _look_up(self.cumulative.reshape(-1, self.outcomes), pair))
-        outcome = vectors.materialise(jnp.minimum(passed, self.outcomes - 1))
+        outcome = materialise(jnp.minimum(passed, self.outcomes - 1))
         place = pair * self.outcomes + outcome
         successor = _look_up(self.successors.ravel(), place)
         reward = _look_up(self.rewards.ravel(), place)

@@ -9,6 +9,8 @@ import functools
 import jax.numpy as jnp
 from jax import Array
 
+from varde_jax.core.table import materialise
+
 SHORT = 12
 """The longest vector that is written out."""
 
@@ -62,15 +64,7 @@ def pick(weights: Array, uniform: Array) -> Array:
     for place, weight in enumerate(_entries(weights)):
         index = jnp.where((weight > 0) & (before <= target), place, index)
         before += weight
-    return materialise(index + 1) - 1
-
-
-def materialise(index: Array) -> Array:
-    """`index`, a whole number in [0, 46,340], computed once however many kernels use it.
-
-    XLA copies a chain of cheap operations into each of its consumers, but never a square root.
-    """
-    return (jnp.sqrt((index * index).astype(jnp.float32)) + 0.5).astype(jnp.int32)
+    return materialise(index)
 
 
 def _entries(values: Array) -> list[Array]:
