@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -81,7 +82,9 @@ class Tabular(Environment):
     def noise(self, draw: Callable[[int], Stream]) -> tuple[Array, ...]:
         if self.reward_noise is None:
             return (draw(0).uniform(),)
-        return draw(0).uniform(), draw(1).normal(), draw(2).normal()
+        # In a kernel of its own, the inverse error function vectorises.
+        normal = materialise(jax.tree.map(materialise, draw(1)).normal())
+        return draw(0).uniform(), normal, draw(2).normal()
 
     def sample(self, state: Array, action: Array, noise: tuple[Array, ...]) -> Transition:
         pair = state * self.actions + action

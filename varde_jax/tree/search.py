@@ -14,6 +14,7 @@ from jax import Array, lax
 from varde_jax.core import checks
 from varde_jax.core.pytree import Pytree
 from varde_jax.core.random import Stream
+from varde_jax.core.table import materialise
 from varde_jax.engine.chunks import require_memory
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment
@@ -187,7 +188,8 @@ class Search(Pytree):
             node_row, last_node = _allocate(noted.node, noted.live, last_node, no_node)
             edge_row, last_edge = _allocate(noted.edge, noted.live, last_edge, no_edge)
             # A row past its table's end is not written, so nothing may point to it.
-            edges = jnp.where(taken & (edge_row < no_edge), edge_row, stored.edges)
+            link_to_edge = materialise(jnp.where(edge_row < no_edge, edge_row, noted.edge))
+            edges = vectors.with_entry(stored.edges, noted.action, link_to_edge)
             link_above = jnp.where(node_row < no_node, node_row, EMPTY)
             above = link_above, sampled_return, summary, stored.summary, stored.visits
             size = size + (noted.live & (noted.node == EMPTY)) + (noted.live & noted.ends & is_new)

@@ -60,7 +60,7 @@ class EdgeRow(NamedTuple):
         filled = jnp.arange(len(self.children)) == slot
         labels = None if self.labels is None else jnp.where(filled[:, None], outcome, self.labels)
         counts = None if self.counts is None else self.counts + filled
-        return EdgeRow(self.record, jnp.where(filled, child, self.children), labels, counts)
+        return EdgeRow(self.record, vectors.with_entry(self.children, slot, child), labels, counts)
 
     def arrivals(self, slot: Array) -> Array:
         """The trials that reached the child in `slot`."""

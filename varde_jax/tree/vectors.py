@@ -50,6 +50,15 @@ def entry(values: Array, index: Array) -> Array:
     )
 
 
+def with_entry(values: Array, index: Array, value: Array) -> Array:
+    """`values.at[index].set(value)`, for whole numbers. An index one past the end changes nothing."""
+    places = jnp.arange(len(values), dtype=jnp.int32)
+    if len(values) > SHORT:
+        return jnp.where(places == index, value, values)
+    # By masks, as in `entry`.
+    return values ^ (values ^ value) & -((1 << index) >> places & 1)
+
+
 def pick(weights: Array, uniform: Array) -> Array:
     """An index drawn in proportion to `weights`, by a draw from [0, 1).
 
