@@ -20,7 +20,7 @@ DOMAINS = {
     "tree": (tree, tree.Method, TWO_STEPS, 300, "root_error"),
     "mdp": (mdp, mdp.Method, TWO_STATES, 1200, "value_gap"),
 }
-ARGUMENTS = {"bandit.sh_var": ([0.09] * 3,)}
+ARGUMENTS = {"bandit.sh_var": {"variances": [0.09] * 3}}
 METHODS = {
     f"{domain}.{name}": make
     for domain, (module, kind, *_) in DOMAINS.items()
@@ -31,7 +31,7 @@ STREAMS = 32
 
 def prepared(name):
     *_, problem, budget, loss = DOMAINS[name.partition(".")[0]]
-    return problem.prepare(METHODS[name](*ARGUMENTS.get(name, ())), budget), budget, loss
+    return problem.prepare(METHODS[name](**ARGUMENTS.get(name, {})), budget), budget, loss
 
 
 def in_legs(run, streams, marks):

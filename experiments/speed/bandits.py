@@ -100,7 +100,7 @@ def every_method() -> None:
         "AOAP": bandit.aoap(),
         "knowledge gradient": bandit.knowledge_gradient(),
         "top-two": bandit.top_two(),
-        "SHVar": bandit.sh_var(np.linspace(0.1, 0.2, 20)),
+        "SHVar": bandit.sh_var(variances=np.linspace(0.1, 0.2, 20)),
         "SHAdaVar": bandit.sh_ada_var(),
         "Uniform": bandit.uniform(),
         "SH": bandit.sequential_halving(),

@@ -109,3 +109,23 @@ class Fixed(bandit.Method):
 def test_a_users_faulty_function_is_named(problem, method, message):
     with pytest.raises(ValueError, match=message):
         run(problem, method)
+
+
+def test_slips_in_writing_a_method_are_named():
+    class Blank(bandit.IndexMethod):
+        pass
+
+    class UCB1(bandit.IndexMethod):
+        def index(self, arm):
+            return arm.mean + jnp.sqrt(jnp.log(arm.step) / arm.count)
+
+    problem = bandit.gaussian([0, 1], 1)
+    with pytest.raises(NotImplementedError, match="Blank must define index"):
+        vj.simulate(problem, Blank(), budget=10, runs=2)
+    with pytest.raises(TypeError, match="subclass Method and define select"):
+        vj.simulate(problem, UCB1(), budget=10, runs=2)
+    with pytest.raises(TypeError, match="declare its parameters as fields"):
+
+        class Constructed(bandit.Method):
+            def __init__(self, c):
+                self.c = c

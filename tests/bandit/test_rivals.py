@@ -25,7 +25,7 @@ every_rival = pytest.mark.parametrize("name", [*STATELESS, "sh_var", "sh_ada_var
 
 def rival(name, problem, **options):
     if name == "sh_var":
-        return bandit.sh_var(problem.deviations**2)
+        return bandit.sh_var(variances=problem.deviations**2)
     return getattr(bandit, name)(**options)
 
 
@@ -43,7 +43,9 @@ def randomness():
 
 def assert_plain_pulls(name, **options):
     # The true variances are in whole ratios, whose exact ties rounding would split.
-    method = bandit.sh_var(GAUSSIAN.stds**2.1) if name == "sh_var" else rival(name, GAUSSIAN, **options)
+    method = (
+        bandit.sh_var(variances=GAUSSIAN.stds**2.1) if name == "sh_var" else rival(name, GAUSSIAN, **options)
+    )
     loop = partial(
         plain_rivals.sequential if name in STATELESS else plain_rivals.halving, getattr(plain_rivals, name)
     )
@@ -213,7 +215,7 @@ def test_the_expected_excess_holds_far_into_the_tail():
 
 def test_sh_var_pulls_in_proportion_to_the_variances():
     variances = np.array([3, 1, 8, 2, 10, 4, 6])  # they sum to the 34 pulls of a phase
-    result = histories(GAUSSIAN, bandit.sh_var(variances / 7))
+    result = histories(GAUSSIAN, bandit.sh_var(variances=variances / 7))
     assert (result.values("pulls")[:, BUDGET // 3 - 1] == variances).all()
 
 
@@ -266,7 +268,7 @@ def test_sh_var_with_equal_variances_is_sequential_halving():
     problem = bandit.gaussian(np.linspace(0, 1, 8), 1)
     ours, halving = (
         vj.simulate(problem, method, budget=96, runs=500, record=["pulls", "recommended"], per_run=True)
-        for method in (bandit.sh_var(np.ones(8)), bandit.sequential_halving())
+        for method in (bandit.sh_var(variances=np.ones(8)), bandit.sequential_halving())
     )
     for metric in ("pulls", "recommended"):
         np.testing.assert_array_equal(ours.values(metric), halving.values(metric))
@@ -302,8 +304,8 @@ def test_top_two_agrees_with_a_peer(penalty, errors, pulls, stderr):
         (lambda: bandit.top_two(penalty=np.nan), "penalty must be finite"),
         (lambda: bandit.sh_ada_var(delta=0), "delta must be positive"),
         (lambda: bandit.sh_ada_var(delta=1), "delta must be below 1"),
-        (lambda: bandit.sh_var([1, -1]), r"variances\[1\] must be at least 0"),
-        (lambda: histories(GAUSSIAN, bandit.sh_var([1, 1])), "one entry for each of 7 arms"),
+        (lambda: bandit.sh_var(variances=[1, -1]), r"variances\[1\] must be at least 0"),
+        (lambda: histories(GAUSSIAN, bandit.sh_var(variances=[1, 1])), "one entry for each of 7 arms"),
         (lambda: vj.simulate(GAUSSIAN, bandit.sh_ada_var(), budget=20, runs=1), "budget must be at least 21"),
     ],
 )

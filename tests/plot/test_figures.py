@@ -68,3 +68,8 @@ def test_curves_and_allocations(study, ax):
     bars = plot.allocations({AWKWARD: result}, ax=ax.figure.add_subplot(2, 2, 1))
     assert [bar.get_height() for bar in bars.patches] == result.estimate("pulls").mean.tolist()
     assert legend(ax) == legend(bars) == [AWKWARD]
+    names = [f"arm {letter}" for letter in "abcdef"[: len(bars.patches)]]
+    named = plot.allocations({AWKWARD: result}, names=names, ax=ax.figure.add_subplot(2, 2, 2))
+    assert [label.get_text() for label in named.get_xticklabels()] == names
+    with pytest.raises(ValueError, match="names must have one entry for each"):
+        plot.allocations({AWKWARD: result}, names=["one"], ax=named)

@@ -61,6 +61,28 @@ def test_more_runs_add_only_those(tmp_path, played):
     assert "jax" in twice.launches[0]["versions"]
 
 
+def test_further_methods_problems_and_budgets_add_only_their_cells(tmp_path, played):
+    run(tmp_path)
+    played.clear()
+    grown = {
+        "problems": {"p": bandit.gaussian([0.3, 0.2, 0.1], 0.3), "q": bandit.gaussian([0, 0.2, 0.1], 0.3)},
+        "methods": {
+            "VarDE": bandit.varde(),
+            "Uniform": bandit.uniform(),
+            "cold": bandit.varde(temperature=0.02),
+        },
+        "budgets": {"p": [30, 40], "q": 30},
+        "checkpoints": [10, 35],
+    }
+    study = run(tmp_path, **grown)
+    assert len(played) == 9 - 2
+    stored = vj.load_study(tmp_path)
+    assert [labels for labels, _ in stored] == [labels for labels, _ in study]
+    assert_same_study(stored, run(**grown))
+    with pytest.raises(ValueError, match="is stored but not given"):
+        run(tmp_path)
+
+
 @pytest.mark.parametrize("target", [{"runs": 4000}, {"runs": None, "width": 0.03}], ids=str)
 @pytest.mark.parametrize("chunks", [3, 11])
 def test_ctrl_c_keeps_the_work_and_resumes_exactly(tmp_path, monkeypatch, target, chunks):

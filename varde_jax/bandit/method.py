@@ -9,7 +9,7 @@ from jax import Array
 
 from varde_jax.core import table
 from varde_jax.core.moments import Moments
-from varde_jax.core.pytree import Pytree, static
+from varde_jax.core.pytree import Pytree, static, undefined
 
 
 class Arms(Pytree):
@@ -131,7 +131,7 @@ class Method(Pytree):
 
     def select(self, state: Any, arms: Arms, key: Array) -> Array:
         """The arm to pull next. `key` is new at each step."""
-        raise NotImplementedError
+        raise undefined(self, "select")
 
     def update(self, state: Any, arms: Arms, pull: Pull) -> Any:
         """The state after a pull, which `arms` already counts."""
@@ -158,7 +158,7 @@ class IndexMethod(Method):
 
         `arm.step` is None, since a cached index that used it would be stale.
         """
-        raise NotImplementedError
+        raise undefined(self, "index")
 
     def least_budget(self, size: int) -> int:
         return self.warm_start * size
@@ -167,14 +167,26 @@ class IndexMethod(Method):
         return jnp.zeros(arms.size)
 
     def resume(self, arms: Arms, key: Array) -> Any:
-        indices = jax.vmap(lambda moments: self.index(arms.replace(moments=moments, step=None)))(arms.moments)
+        indices = jax.vmap(lambda moments: self._index(arms.replace(moments=moments, step=None)))(
+            arms.moments
+        )
         return jnp.where(arms.count > 0, indices, jnp.inf)
 
     def select(self, state: Any, arms: Arms, key: Array) -> Array:
         return after_warm_start(table.argmax(state), arms, self.warm_start)
 
     def update(self, state: Any, arms: Arms, pull: Pull) -> Any:
-        return table.write(state, pull.arm, self.index(pull.stats))
+        return table.write(state, pull.arm, self._index(pull.stats))
+
+    def _index(self, arm: Arms) -> Array:
+        try:
+            return self.index(arm)
+        except TypeError as error:
+            if "NoneType" in str(error):
+                error.add_note(
+                    "In index, arm.step is None. To use the step, subclass Method and define select."
+                )
+            raise
 
 
 def after_warm_start(choice: Array, arms: Arms, rounds: int = 1) -> Array:

@@ -93,7 +93,7 @@ class SHVar(VarianceHalving):
         return jnp.where(moments.count > 0, self.variances[order] / jnp.maximum(moments.count, 1), jnp.inf)
 
 
-def sh_var(variances: Any) -> SHVar:
+def sh_var(*, variances: Any) -> SHVar:
     """SHVar (Lalitha, Kalantari, Ma, Deoras and Kveton, UAI 2023): halving with known variances.
 
     Each of R = ⌈log₂ K⌉ phases makes ⌊T/R⌋ pulls, each of the active arm with the largest σᵢ²/Nᵢ, and keeps the

@@ -26,6 +26,11 @@ def chance(*, default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"range": "chance"})
 
 
+def undefined(instance: object, function: str) -> NotImplementedError:
+    """The error for a subclass that lacks a function that it needs."""
+    return NotImplementedError(f"{type(instance).__name__} must define {function}")
+
+
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, scale, chance))
 class Pytree:
     """Base class that makes each subclass a frozen dataclass and a JAX pytree.
@@ -35,6 +40,10 @@ class Pytree:
     """
 
     def __init_subclass__(cls) -> None:
+        if "__init__" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} must not define __init__: declare its parameters as fields, as in `c: float = 1.0`"
+            )
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         jax.tree_util.register_dataclass(cls)
 

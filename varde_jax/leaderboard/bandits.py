@@ -56,7 +56,7 @@ def informed(
     return {
         "varde, told σ": bandit.varde(temperature=temperature * error, variance_floor=typical / 4),
         "ucb_e, told σ": bandit.ucb_e(a=radius**2 * typical),
-        "sh_var, told σ": bandit.sh_var(variances),
+        "sh_var, told σ": bandit.sh_var(variances=variances),
     }
 
 

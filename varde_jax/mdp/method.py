@@ -7,7 +7,7 @@ from jax import Array
 
 from varde_jax.core import checks
 from varde_jax.core.protocol import Metric
-from varde_jax.core.pytree import Pytree, static
+from varde_jax.core.pytree import Pytree, static, undefined
 from varde_jax.core.random import Stream
 from varde_jax.mdp import vectors
 from varde_jax.mdp.batching import entry, materialise, put, separately
@@ -148,7 +148,7 @@ class Method(Pytree):
 
     def select(self, memory: Any, task: Task, history: History, state: Array, noise: Any) -> Array:
         """The action to take in `state`."""
-        raise NotImplementedError
+        raise undefined(self, "select")
 
     def update(self, memory: Any, task: Task, history: History, step: Step, noise: Any) -> Any:
         """The memory after a step, which `history` already counts."""
@@ -156,7 +156,7 @@ class Method(Pytree):
 
     def recommend(self, memory: Any, task: Task, history: History, stream: Stream) -> Array:
         """The agent's own answer: an action for each state."""
-        raise NotImplementedError
+        raise undefined(self, "recommend")
 
     def policy(self, memory: Any, task: Task, history: History, stream: Stream) -> Array:
         """The answer that `answer` asks for."""
@@ -190,11 +190,11 @@ class Planner(Method):
 
     def due(self, memory: Any, task: Task, history: History, step: Step) -> Array:
         """Whether to replan after this step, which has been learnt from."""
-        raise NotImplementedError
+        raise undefined(self, "due")
 
     def replan(self, memory: Any, task: Task, history: History, step: Step, stream: Stream) -> Any:
         """The memory with a new plan. `step` is the one that made it due."""
-        raise NotImplementedError
+        raise undefined(self, "replan")
 
     def describe(self) -> dict[str, Metric]:
         """The planner's own metrics."""

@@ -1,6 +1,6 @@
 """Estimates by category."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,18 +31,32 @@ def intervals(groups: Mapping[str, Mapping[str, Estimate]], *, ax: Axes | None =
     return ax
 
 
-def allocations(results: Mapping[str, Result], *, ax: Axes | None = None) -> Axes:
-    """The mean pulls of each arm, for labelled bandit results made with `record=["pulls"]`."""
+def allocations(
+    results: Mapping[str, Result], *, names: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """The mean pulls of each arm, for labelled bandit results made with `record=["pulls"]`.
+
+    The arms are numbered from 0, unless they have `names`, such as those of a problem from a CSV file.
+    """
     style.check_results(results)
     ax = style.axes(ax)
     handles = []
     for index, result in enumerate(results.values()):
         pulls = result.estimate("pulls")
+        if names is not None and len(names) != len(pulls.mean):
+            raise ValueError(
+                f"names must have one entry for each of {len(pulls.mean):,} arms, got {len(names):,}"
+            )
         places = np.arange(len(pulls.mean)) + _offset(index, len(results), 0.8)
         reach, colour = _reach(pulls.mean, pulls.low, pulls.high), style.series(index)["color"]
         handles.append(ax.bar(places, pulls.mean, 0.8 / len(results), yerr=reach, color=colour))
     ax.set(xlabel="arm", ylabel="mean pulls")
-    ax.xaxis.set_major_locator(MaxNLocator(20, integer=True))
+    if names is None:
+        ax.xaxis.set_major_locator(MaxNLocator(20, integer=True))
+    else:
+        ax.set_xticks(
+            range(len(names)), map(style.literal, names), rotation=45, ha="right", rotation_mode="anchor"
+        )
     style.legend(ax, handles, list(results))
     return ax
 

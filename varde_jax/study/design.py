@@ -141,6 +141,11 @@ def name_of(labels: Mapping[str, Label]) -> str:
     return ", ".join(str(v) if name in ("problem", "method") else f"{name}={v}" for name, v in labels.items())
 
 
+def key_of(labels: Labels) -> frozenset[tuple[str, Label]]:
+    """Labels in a form that can be looked up, whatever their order."""
+    return frozenset(labels.items())
+
+
 def split_labels(labels: Labels) -> tuple[Labels, Labels]:
     """A cell's labels as those of its problem and budget, and those of its method."""
     names = list(labels)

@@ -10,7 +10,7 @@ import jax
 
 from varde_jax.engine import processes
 from varde_jax.engine.result import Result
-from varde_jax.study.design import Cell
+from varde_jax.study.design import Cell, key_of
 from varde_jax.study.results import Study
 from varde_jax.study.settings import describe_study
 from varde_jax.study.storage import Folder
@@ -71,8 +71,8 @@ class Ledger:
         labels = [cell.labels for cell in self.cells]
         self._manifest = folder.begin(describe_study(self.cells), labels, self._manifest["launches"][0])
         # The same study may list its cells in another order.
-        files = {frozenset(stored.items()): index for index, stored in enumerate(self._manifest["cells"])}
-        self._files = [files[frozenset(each.items())] for each in labels]
+        files = {key_of(stored): index for index, stored in enumerate(self._manifest["cells"])}
+        self._files = [files[key_of(each)] for each in labels]
         for index, file in enumerate(self._files):
             self.results[index] = folder.read_cell(file, labels[index]) or self.results[index]
 

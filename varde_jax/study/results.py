@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from varde_jax.core import checks
 from varde_jax.engine.result import Result
-from varde_jax.study.design import Label, Labels, name_of
+from varde_jax.study.design import Label, Labels, key_of, name_of, split_labels
 from varde_jax.study.storage import Folder
 from varde_jax.study.target import make_target
 
@@ -118,6 +118,19 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
     store = Folder(folder)
     manifest = store.read_manifest()
     cells = [(labels, store.read_cell(index, labels)) for index, labels in enumerate(manifest["cells"])]
+    # Cells that were added later take their places, in the order problem, budget, method.
+    ranks: dict[Any, int] = {}
+
+    def place(labels: Labels) -> tuple[Any, ...]:
+        problem, method = split_labels(labels)
+        budget = problem.pop("budget")
+        return (
+            ranks.setdefault(key_of(problem), len(ranks)),
+            budget,
+            ranks.setdefault(key_of(method), len(ranks)),
+        )
+
+    cells.sort(key=lambda cell: place(cell[0]))
     missing = tuple(labels for labels, result in cells if result is None)
     return Study(
         tuple((labels, r) for labels, r in cells if r is not None), tuple(manifest["launches"]), missing

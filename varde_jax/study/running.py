@@ -53,7 +53,7 @@ def run_study(
         metric: The metric that `width` applies to; by default the domain's first.
         checkpoints: Earlier steps at which to measure too. Each cell takes those below its budget.
         out: A folder in which to store the results as they come. The same call resumes from it, and a call
-            for more runs or a smaller width adds only what is needed.
+            for more runs, a smaller width, or further problems, methods or budgets adds only what is needed.
 
     >>> from varde_jax import bandit, sweep
     >>> problems = {"three arms": bandit.gaussian([0.5, 0.3, 0.2], [0.3, 0.3, 0.1])}

@@ -38,6 +38,24 @@ def describe_study(cells: list[Cell]) -> dict[str, Any]:
     }
 
 
+def without_additions(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """The `given` settings less the problems, methods and budgets that a stored study does not have yet."""
+    kept = {
+        kind: {name: each for name, each in given[kind].items() if name in stored[kind]}
+        for kind in ("problems", "methods")
+    }
+    budgets = {name: given["budgets"][name] for name in kept["problems"]}
+    budgets |= {
+        name: old for name, old in stored["budgets"].items() if set(old) <= set(budgets.get(name, ()))
+    }
+    longest = max(max(each) for each in stored["budgets"].values())
+    return (
+        given
+        | kept
+        | {"budgets": budgets, "checkpoints": [step for step in given["checkpoints"] if step < longest]}
+    )
+
+
 def differences(stored: Any, given: Any, path: str = "") -> Iterator[str]:
     """A sentence for each place where two descriptions differ."""
     if isinstance(stored, dict) and isinstance(given, dict) and stored.get("kind") == given.get("kind"):

@@ -18,8 +18,8 @@ import numpy as np
 from varde_jax.core.protocol import Metric
 from varde_jax.engine.result import Result
 from varde_jax.engine.tally import Tally
-from varde_jax.study.design import Labels
-from varde_jax.study.settings import differences
+from varde_jax.study.design import Labels, key_of
+from varde_jax.study.settings import differences, without_additions
 
 FORMAT = 1
 _SUMS = ("origin", "total", "squares", "groups")
@@ -46,10 +46,19 @@ class Folder:
             yield
 
     def begin(self, settings: dict[str, Any], cells: list[Labels], launch: dict[str, Any]) -> dict[str, Any]:
-        """The manifest for a launch of this study, not yet written. Refuses a folder that holds another study."""
+        """The manifest for a launch of this study, not yet written.
+
+        Cells that the folder lacks are numbered after its own. One that holds another study is refused.
+        """
         if self._manifest.exists():
             manifest = self.read_manifest()
-            if found := list(differences(manifest["settings"], settings)):
+            stored, given = manifest["settings"], {key_of(labels) for labels in cells}
+            found = list(differences(stored, without_additions(settings, stored))) or [
+                f"the cell {each} is stored but not given"
+                for each in manifest["cells"]
+                if key_of(each) not in given
+            ]
+            if found:
                 more = f", and {len(found) - 3} more" if len(found) > 3 else ""
                 raise ValueError(
                     f"{self.path} holds a study with other settings: {'; '.join(found[:3])}{more}. "
@@ -58,7 +67,10 @@ class Folder:
         elif any(self.path.glob("cells/*.npz")):
             raise ValueError(f"{self.path} has results but no study.json to say whose: use another folder")
         else:
-            manifest = {"format": FORMAT, "settings": settings, "cells": cells, "launches": []}
+            manifest = {"format": FORMAT, "settings": settings, "cells": [], "launches": []}
+        held = {key_of(labels) for labels in manifest["cells"]}
+        manifest["cells"] += [labels for labels in cells if key_of(labels) not in held]
+        manifest["settings"] = settings
         versions = {name: version(name) for name in ("varde-jax", "jax", "jaxlib", "numpy")}
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         manifest["launches"].append(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from varde_jax.core import checks
-from varde_jax.core.pytree import Pytree, static
+from varde_jax.core.pytree import Pytree, static, undefined
 from varde_jax.tree import vectors
 
 MOST_NODES = 10**9
@@ -108,23 +108,23 @@ class Method(Pytree):
 
     def empty_edge(self) -> Any:
         """The record of an untried edge: all zeros."""
-        raise NotImplementedError
+        raise undefined(self, "empty_edge")
 
     def count(self, edges: Any) -> Array:
         """The trials that went through each edge."""
-        raise NotImplementedError
+        raise undefined(self, "count")
 
     def value(self, edges: Any) -> Array:
         """The method's estimate of each action's value."""
-        raise NotImplementedError
+        raise undefined(self, "value")
 
     def select(self, node: Node) -> Array:
         """A weight for each action. The search draws a legal one in proportion to them."""
-        raise NotImplementedError
+        raise undefined(self, "select")
 
     def back_up_edge(self, edge: Any, visit: Visit) -> Any:
         """An edge's record after one more trial."""
-        raise NotImplementedError
+        raise undefined(self, "back_up_edge")
 
     def look_ahead(self, edge: Any, children: Children) -> Any:
         """One edge's record, completed from its children. It is used and not stored."""
