@@ -8,16 +8,16 @@ from varde_jax.core import table
 
 
 class OCBA(PlugIn):
-    def shares(self, field: Field) -> Array:
-        """The share of all pulls that each arm is due."""
-        ratios = table.materialise(field.of_rivals(field.variance / field.gap**2, 0))
-        leader = jnp.sqrt(field.of_leader(field.variance) * jnp.sum(ratios**2 / field.variance))
-        leader = table.materialise(leader)
-        return field.of_rivals(ratios, leader) / table.materialise(ratios.sum() + leader)
-
     def choose(self, field: Field, key: Array) -> Array:
-        due = self.shares(field) * table.materialise(field.count.sum() + 1)
-        return table.argmax(table.materialise(due - field.count))
+        ratios = field.each(lambda field: field.of_rivals(field.variance / field.gap**2, 0))
+        squares = field.each(lambda field, ratios: ratios**2 / field.variance, tables=(ratios,))
+        leader = table.materialise(jnp.sqrt(field.of_leader(field.variance) * table.total(squares)))
+        whole, pulls = table.total(ratios) + leader, table.total(field.count) + 1
+
+        def shortfall(field: Field, leader: Array, whole: Array, pulls: Array, ratios: Array) -> Array:
+            return field.of_rivals(ratios, leader) / whole * pulls - field.count
+
+        return table.argmax(field.each(shortfall, leader, whole, pulls, tables=(ratios,)))
 
 
 def ocba(*, prior_weight: float = 3.0, warm_start: int = 2, warm_share: float = 0.4) -> OCBA:

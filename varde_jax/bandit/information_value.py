@@ -31,12 +31,18 @@ def log_expected_excess(z: Array, deviation: Array) -> Array:
 class KnowledgeGradient(PlugIn):
     def log_values(self, field: Field) -> Array:
         """The logarithm of each arm's knowledge gradient."""
-        lead = table.materialise(field.of_rivals(field.gap, jnp.inf).min())
-        deviation = jnp.sqrt(field.variance / (field.count * (field.count + 1)))
-        return log_expected_excess(field.of_rivals(field.gap, lead) / deviation, deviation)
+        lead = table.least(field.each(lambda field: field.of_rivals(field.gap, jnp.inf)))
+        deviation = field.each(lambda field: jnp.sqrt(field.variance / (field.count * (field.count + 1))))
+        return field.each(
+            lambda field, lead, deviation: log_expected_excess(
+                field.of_rivals(field.gap, lead) / deviation, deviation
+            ),
+            lead,
+            tables=(deviation,),
+        )
 
     def choose(self, field: Field, key: Array) -> Array:
-        return table.argmax(table.materialise(self.log_values(field)))
+        return table.argmax(self.log_values(field))
 
 
 def knowledge_gradient(

@@ -15,18 +15,33 @@ class AOAP(PlugIn):
         # Only the leader or the closest rival can raise the least separation. Their gains are compared, and not
         # the raised values, whose difference float32 would lose in a long run.
         variance, count = field.of_leader(field.variance), field.of_leader(field.count)
-        own = field.variance / field.count
-        separation = table.materialise(field.of_rivals(field.gap**2 / (own + variance / count), jnp.inf))
-        rival = jnp.maximum(table.argmax(-separation), 0)
-        least = table.read(separation, rival)
-        slack = separation - least
+        separations = field.each(_separations, variance, count)
+        rival = jnp.maximum(table.argmax(-separations), 0)
+        least = table.read(separations, rival)
 
-        by_leader = slack + separation * (variance / (count * (count + 1))) / (own + variance / (count + 1))
+        by_leader = table.least(field.each(_gains_by_leader, variance, count, least, tables=(separations,)))
         its_variance, its_count = table.read((field.variance, field.count), rival)
         after = its_variance / (its_count + 1)
         by_rival = least * (after / its_count) / (after + variance / count)
-        ceiling = jnp.where(slack > _TIED * least, slack, jnp.inf).min()
-        return jnp.where(by_leader.min() > jnp.minimum(by_rival, ceiling), field.leader, rival)
+        ceiling = table.least(table.each(_slacks, separations, least))
+        return jnp.where(by_leader > jnp.minimum(by_rival, ceiling), field.leader, rival)
+
+
+def _separations(field: Field, variance: Array, count: Array) -> Array:
+    """Each rival's separation from a leader with this variance and count."""
+    return field.of_rivals(field.gap**2 / (field.variance / field.count + variance / count), jnp.inf)
+
+
+def _gains_by_leader(field: Field, variance: Array, count: Array, least: Array, separations: Array) -> Array:
+    """How far above the least each separation would be after one more pull of the leader."""
+    spread = field.variance / field.count + variance / (count + 1)
+    return separations - least + separations * (variance / (count * (count + 1))) / spread
+
+
+def _slacks(separations: Array, least: Array) -> Array:
+    """How far above the least each separation is, leaving out those that tie with it."""
+    slack = separations - least
+    return jnp.where(slack > _TIED * least, slack, jnp.inf)
 
 
 def aoap(*, prior_weight: float = 3.0, warm_start: int = 2, warm_share: float = 0.4) -> AOAP:

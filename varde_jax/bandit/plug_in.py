@@ -1,9 +1,10 @@
 """What the rules share that treat estimated variances as the true ones of normal arms."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from varde_jax.bandit.method import Arms, Method
 from varde_jax.core import checks, table
@@ -21,10 +22,14 @@ def shrunk_variances(moments: Moments, prior_weight: Any) -> tuple[Array, Array]
     (Sᵢ + ν·v̄) / (Nᵢ − 1 + ν) for a prior weight ν.
     """
     freedom = jnp.maximum(moments.count - 1, 0).astype(float)
-    pooled = table.materialise(moments.squares.sum() / jnp.maximum(freedom.sum(), 1))
-    squares = moments.squares / jnp.where(pooled > 0, pooled, 1)
-    variances = (squares + prior_weight) / jnp.maximum(freedom + prior_weight, LEAST_VARIANCE)
-    return jnp.maximum(variances, LEAST_VARIANCE), pooled
+    pooled = table.materialise(table.total(moments.squares) / jnp.maximum(table.total(freedom), 1))
+
+    def shrunk(moments: Moments, shared: tuple[Array, Array]) -> Array:
+        unit, weight = shared
+        degrees = jnp.maximum(jnp.maximum(moments.count - 1, 0) + weight, LEAST_VARIANCE)
+        return jnp.maximum((moments.squares / unit + weight) / degrees, LEAST_VARIANCE)
+
+    return table.each(shrunk, moments, (jnp.where(pooled > 0, pooled, 1), prior_weight)), pooled
 
 
 class Field(Pytree):
@@ -32,14 +37,14 @@ class Field(Pytree):
 
     Attributes:
         leader: The arm with the highest mean.
-        leads: Whether each arm is the leader.
+        arm: Each arm's number.
         gap: Each arm's distance below the leader, kept positive.
         variance: The variance of each arm's rewards, kept positive.
         count: The pulls of each arm, as floats and at least 1.
     """
 
     leader: Array
-    leads: Array
+    arm: Array
     gap: Array
     variance: Array
     count: Array
@@ -48,9 +53,17 @@ class Field(Pytree):
         """The leader's entry of a table."""
         return table.materialise(table.read(values, self.leader))
 
+    def each(self, function: Callable[..., Array], *scalars: Array, tables: tuple[Array, ...] = ()) -> Array:
+        """`function(self, *scalars, *tables)`, for one that works arm by arm, as one kernel: see `table.each`."""
+
+        def apply(own: Any, shared: Any) -> Array:
+            return function(own[0].replace(leader=shared[0]), *shared[1:], *own[1:])
+
+        return table.each(apply, (self.replace(leader=None), *tables), (self.leader, *scalars))
+
     def of_rivals(self, values: Array, leader: Any) -> Array:
         """A table with `leader` as the leader's entry."""
-        return jnp.where(self.leads, leader, values)
+        return jnp.where(self.arm == self.leader, leader, values)
 
 
 class PlugIn(Method):
@@ -75,12 +88,16 @@ class PlugIn(Method):
         variance, pooled = shrunk_variances(arms.moments, self.prior_weight)
         means = table.materialise(arms.moments.mean)
         leader = jnp.maximum(table.argmax(means), 0)  # a NaN mean is the run's to report
-        unit = table.materialise(jnp.where(pooled > 0, pooled, 1) ** -0.5)
+        unit = table.materialise(lax.rsqrt(jnp.where(pooled > 0, pooled, 1)))
         field = Field(
             leader,
-            jnp.arange(arms.size) == leader,
-            jnp.clip((table.read(means, leader) - means) * unit, LEAST_GAP, LARGEST_GAP),
-            table.materialise(variance),
+            jnp.arange(arms.size, dtype=jnp.int32),
+            table.each(
+                lambda mean, top: jnp.clip((top[0] - mean) * top[1], LEAST_GAP, LARGEST_GAP),
+                means,
+                (table.read(means, leader), unit),
+            ),
+            variance,
             jnp.maximum(arms.count, 1).astype(float),
         )
         fewest = table.argmax(-arms.count.astype(float))

@@ -10,6 +10,7 @@ from jax import Array
 from varde_jax.bandit.method import Arms, IndexMethod, Pull
 from varde_jax.core import checks, table
 from varde_jax.core.decision import Decision, Separable, from_options
+from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import scale, static
 from varde_jax.core.random import Stream
 from varde_jax.core.score import log_score
@@ -52,7 +53,10 @@ class VarDE(IndexMethod):
         if self._cached:
             return super().select(state, arms, key)
         warming = arms.step < self.warm_start * arms.size
-        return _best(table.materialise(jnp.where(warming, -arms.count, self.scores(arms))), state)
+        own = arms.count, self.scores(arms)
+        return _best(
+            table.each(lambda own, warming: jnp.where(warming, -own[0], own[1]), own, warming), state
+        )
 
     def recommend(self, state: Any, arms: Arms) -> Array:
         return (
@@ -72,7 +76,14 @@ class VarDE(IndexMethod):
 
     def scores(self, arms: Arms) -> Array:
         """Every arm's log score, from the gradient of the whole decision variable."""
-        return self._score(jnp.log(jnp.abs(self.decision.influence(self._means(arms)))), arms)
+
+        def score(tables: tuple[Array, Moments], rest: tuple[VarDE, Arms]) -> Array:
+            return rest[0]._score(jnp.log(jnp.abs(tables[0])), rest[1].replace(moments=tables[1]))
+
+        influence = table.materialise(self.decision.influence(self._means(arms)))
+        return table.each(
+            score, (influence, arms.moments), (self.replace(decision=None), arms.replace(moments=None))
+        )
 
     @property
     def _cached(self) -> bool:
@@ -94,9 +105,10 @@ class VarDE(IndexMethod):
 
 def _best(values: Array, priorities: Array) -> Array:
     """`table.argmax`, with a tie going to the highest priority."""
-    return table.argmax(
-        jnp.where(values == values.max(), priorities, jnp.where(values != values, jnp.nan, -1))
-    )
+    first = table.argmax(values)
+    top = table.read(values, jnp.maximum(first, 0))
+    tied = table.each(lambda own, top: jnp.where(own[0] == top, own[1], -1), (values, priorities), top)
+    return jnp.where(first == table.NO_ENTRY, first, table.argmax(tied))
 
 
 def varde(

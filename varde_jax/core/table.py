@@ -77,6 +77,17 @@ def _total_batched(runs: int, batched: list[bool], table: Array) -> tuple[Array,
     return table.T.sum(axis=0), True
 
 
+@custom_vmap
+def least(table: Array) -> Array:
+    """The smallest entry."""
+    return table.min()
+
+
+@least.def_vmap
+def _least_batched(runs: int, batched: list[bool], table: Array) -> tuple[Array, bool]:
+    return table.T.min(axis=0), True
+
+
 def repeat(body: Callable[[C, T, Array], T], constants: C, state: T, start: Any, stop: Any) -> T:
     """Apply `state = body(constants, state, step)` for each step in [start, stop).
 
