@@ -10,6 +10,7 @@ from typing import Any
 
 import varde_jax as vj
 from varde_jax import plot
+from varde_jax.paper import bandits, policy, tree_search
 
 PAGE = Path(__file__).with_name("reference.md")
 MODULES = {
@@ -21,6 +22,9 @@ MODULES = {
     "vj.decision": vj.decision,
     "vj.theory": vj.theory,
     "vj.table": vj.table,
+    "paper.bandits": bandits,
+    "paper.tree_search": tree_search,
+    "paper.policy": policy,
 }
 RETURNED = {
     vj.bandit.rare_error: (),
@@ -33,6 +37,7 @@ RETURNED = {
 HEAD = """# Reference
 
 Every public name, after `import varde_jax as vj` and `from varde_jax import bandit, mdp, plot, tree`.
+Import the paper's settings by module, as in `from varde_jax.paper import bandits`.
 `make reference` builds this page from the docstrings, so edit those."""
 
 _SECTION = re.compile(r"(Args|Attributes|Returns|Raises|Warns):\n(.*)", re.S)
@@ -74,7 +79,8 @@ def markdown(docstring: str) -> Iterator[str]:
 
 def _entry(name: str, value: Any) -> Iterator[str]:
     if not callable(value):
-        yield f"The constant `{value!r}`."
+        keys = isinstance(value, dict) and ", ".join(f"`{key}`" for key in value)
+        yield f"A dict with the keys {keys}." if keys else f"The constant `{value!r}`."
         return
     if not vars(value).get("__doc__", value.__doc__):
         raise ValueError(f"{name} is public and has no docstring")

@@ -28,7 +28,7 @@ def test_the_three_files_of_getting_started_give_a_table_and_a_figure(tmp_path):
     for kind, name in {"csv": "clicks.csv", "py": "mine.py", "toml": "study.toml"}.items():
         (tmp_path / name).write_text(re.search(rf"^```{kind}\n(.*?)^```", page, re.M | re.S)[1])
     assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
-    assert "Optimist" in (tmp_path / "out" / "results.tex").read_text(encoding="utf-8")
+    assert "Optimist" in (tmp_path / "out" / "report.tex").read_text(encoding="utf-8")
     assert (tmp_path / "out" / "error-against-budget.png").exists()
 
 

@@ -8,13 +8,30 @@ import argparse
 import dataclasses
 import importlib
 import inspect
+import re
 from pathlib import Path
 
+from varde_jax.bandit import rare, replay, standings
 from varde_jax.cli.main import make_parser
+from varde_jax.mdp import allocation, problems, solution
+from varde_jax.tree import known_model
 
 PINNED = Path(__file__).with_name("public_names.txt")
 MODULES = ["", "bandit", "tree", "mdp", "plot", "core.decision", "core.table", "core.theory"]
 MODULES += ["paper.bandits", "paper.tree_search", "paper.policy"]
+RETURNED = {
+    "RareEstimate": rare.RareEstimate,
+    "Standings": standings.Standings,
+    "Standing": standings.Standing,
+    "Allocation": allocation.Allocation,
+    "MDP's Solution": solution.Solution,
+    "Tabular's Solution": known_model.Solution,
+}
+PROBLEMS = {
+    replay.Replay: ("names", "means"),
+    known_model.Tabular: ("solve", "step"),
+    problems.MDP: ("solve", "values", "transitions"),
+}
 
 
 def signature(function):
@@ -26,7 +43,8 @@ def signature(function):
 
 def describe(name, value):
     if inspect.isclass(value):
-        yield f"class {name}"
+        is_record = dataclasses.is_dataclass(value) or issubclass(value, tuple)
+        yield f"class {name}{'' if is_record else signature(value)}"
         fields = [each.name for each in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
         ours = [vars(base) for base in value.__mro__ if base.__module__.startswith("varde_jax")]
         for member in sorted({*fields, *(each for names in ours for each in names)}):
@@ -51,6 +69,12 @@ def surface():
         module = importlib.import_module(f"varde_jax.{path}".rstrip("."))
         for name in sorted(module.__all__):
             yield from describe(f"{path.removeprefix('core.') or 'vj'}.{name}", getattr(module, name))
+    for name, kind in RETURNED.items():
+        yield from describe(name, kind)
+    for kind, members in PROBLEMS.items():
+        yield from (
+            line for line in describe(kind.__name__, kind) if re.split(r"[.(]", line + ".")[1] in members
+        )
     yield from commands(make_parser())
 
 

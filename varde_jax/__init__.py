@@ -5,6 +5,7 @@ from types import ModuleType
 
 from varde_jax import bandit, mdp, tree
 from varde_jax.core import decision, table, theory
+from varde_jax.core.protocol import Metric
 from varde_jax.core.pytree import chance, scale, static
 from varde_jax.core.random import Stream
 from varde_jax.engine.estimate import Estimate
@@ -19,6 +20,7 @@ from varde_jax.study.running import run_study
 
 __all__ = [
     "Estimate",
+    "Metric",
     "Result",
     "Stream",
     "Study",

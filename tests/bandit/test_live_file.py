@@ -76,6 +76,18 @@ def test_another_method_is_refused():
         bandit.Live.load(FORMAT_1, bandit.uniform())
 
 
+def test_a_users_method_that_gained_a_function_is_refused(tmp_path):
+    class First(bandit.Method):
+        def select(self, state, arms, key):
+            return arms.count.argmin()
+
+    bandit.Live(NAMES, First(), budget=60).save(tmp_path / "state.json")
+    assert bandit.Live.load(tmp_path / "state.json", First()).names == tuple(NAMES)
+    First.recommend = lambda self, state, arms: arms.count.argmax()
+    with pytest.raises(ValueError, match="recommend is given but not stored"):
+        bandit.Live.load(tmp_path / "state.json", First())
+
+
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")

@@ -98,6 +98,7 @@ def test_a_saved_form_gives_the_clean_files_outcomes(read, form):
         ("arm;outcome\nA;1.234\nB;2\n", "row 2: .* decimals or thousands"),
         ("arm;outcome\nA;1.5\nB;2,5\n", "row 2: .* decimal point, but row 3: .* decimal comma"),
         ("arm,outcome\nA,1\nB,2\nTotal,3\n", "row 4: 'Total' looks like a summary"),
+        ("variant,outcome,n\nA,1,10\nA,0,90\n", "column 3 .* how often each outcome occurred"),
         ("arm,outcome,count\nA,1,2.5\n", "row 2: 'count' .* whole number"),
         ("arm,outcome,count\nA,1,-1\n", "row 2: 'count' .* whole number"),
         ("arm,outcome,count\nA,1,3e9\n", "the limit is"),
@@ -128,7 +129,7 @@ def test_the_layouts_of_counts_agree(read):
     words = "arm,said,n\nA,No,3\nA,yes,2\nB,YES,4\n"
     assert read(words, outcome="said", count="n", values=worth) == expected
     with pytest.raises(ValueError, match=r"row 3: 'said' is 'maybe'"):
-        read(words.replace("yes", "maybe"), outcome="said", values=worth)
+        read(words.replace("yes", "maybe"), outcome="said", count="n", values=worth)
 
 
 def test_names_that_differ_only_in_case_stay_apart_with_a_warning(read):

@@ -63,7 +63,7 @@ def test_a_file_runs_and_is_reported_with_labels_as_text(file, tmp_path):
         checkpoints=[10],
     )
     assert ours.estimate("error") == alone.estimate("error")
-    with (out / "results.csv").open(newline="", encoding="utf-8") as table:
+    with (out / "report.csv").open(newline="", encoding="utf-8") as table:
         rows = {(r["method"], r["temperature"], r["budget"], r["metric"]): r for r in csv.DictReader(table)}
     row = rows["'=VarDE 100%", "0.3", "30", "error"]
     assert float(row["mean"]) == pytest.approx(ours.estimate("error").mean)

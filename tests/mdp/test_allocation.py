@@ -79,7 +79,7 @@ def test_under_jit_and_vmap_a_failure_is_flagged_and_is_not_nan():
 def test_refusals():
     kernel, policy, u, b, c = EXAMPLE
     with pytest.raises(ValueError, match="did not converge in 2 iterations"):
-        mdp.solve_allocation(*EXAMPLE, most_iterations=2)
+        mdp.solve_allocation(*EXAMPLE, max_iterations=2)
     with pytest.raises(ValueError, match="needs float64"):
         jax.jit(mdp.solve_allocation)(*EXAMPLE)
     with pytest.raises(ValueError, match=r"u\[0, 0\] must be positive"):

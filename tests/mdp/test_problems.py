@@ -65,7 +65,7 @@ def test_steps_follow_the_kernel_and_rewards_are_independent_of_them(successors)
 
 
 def test_gaussian_and_exact_rewards():
-    paid, _ = draws(mdp.tabular(P, 10 * R, reward_noise="gaussian", reward_stds=R + 1), 3)
+    paid, _ = draws(mdp.tabular(P, 10 * R, reward_stds=R + 1), 3)
     assert stats.kstest(paid, stats.norm(10 * R[1, 1], R[1, 1] + 1).cdf).pvalue > 1e-3
     paid, _ = draws(mdp.tabular(P, -R, reward_noise="exact"), 3)
     assert set(paid) == {np.float32(-R[1, 1])}
@@ -121,7 +121,7 @@ LARGE = mdp.tabular(P, changed(R, (1, 0), 5), reward_noise="exact")
         (lambda: mdp.tabular(P, R, discount=1), "discount must be below 1"),
         (lambda: mdp.river_swim(5, discount=np.nan), "discount must be finite"),
         (lambda: mdp.tabular(P, R, start=4), "start must be at most 3"),
-        (lambda: mdp.tabular(P, R, reward_stds=1), "reward_stds must be given with"),
+        (lambda: mdp.tabular(P, R, reward_noise="exact", reward_stds=1), "reward_stds must be given with"),
         (
             lambda: mdp.tabular(P, R, reward_noise="gaussian", reward_stds=[1, 2]),
             "reward_stds must be one number",

@@ -76,13 +76,13 @@ def test_long_runs_and_high_discounts_use_float64():
 
 def test_a_solver_that_fails_is_reported():
     with pytest.raises(ValueError, match="in run 0, the allocation solver did not converge"):
-        play(awkward(), mdp.ps_mdp_nas(most_iterations=1), 1000, runs=8)
+        play(awkward(), mdp.ps_mdp_nas(max_iterations=1), 1000, runs=8)
 
 
 @pytest.mark.full
 def test_a_lenient_solver_counts_its_failures():
     result = vj.simulate(
-        awkward(), mdp.o_bpi(most_iterations=1, solver="lenient"), budget=50, runs=2, record="replans"
+        awkward(), mdp.o_bpi(max_iterations=1, solver="lenient"), budget=50, runs=2, record="replans"
     )
     assert result.estimate("solver_failures").mean == result.estimate("replans").mean > 0
 

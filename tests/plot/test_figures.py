@@ -47,7 +47,7 @@ def test_no_errors_at_all_still_draws(study, ax):
 
 
 def test_a_method_without_the_parameter_is_level(study, ax):
-    plot.against(study.select(gap=0.2, budget=30), "temperature", "simple_regret", ax=ax)
+    plot.against(study.select(gap=0.2, budget=30), "temperature", metric="simple_regret", ax=ax)
     assert [len(set(line.get_ydata())) for line in ax.lines] == [2, 1]
 
 

@@ -89,7 +89,7 @@ CASES = {
     "action must be a whole number": lambda: custom().step(KEY, 0, 0.5),
     "action 3 is not legal in state 7": lambda: tree.sailing().step(KEY, 7, 3),
     "largest_order must be at most 3": lambda: tree.inventory(3),
-    "slip_probability must be at most 1": lambda: tree.deep_sea(slip_probability=2),
+    "success_probability must be at least 0": lambda: tree.deep_sea(success_probability=-1),
 }
 
 

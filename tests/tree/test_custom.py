@@ -212,9 +212,7 @@ def test_sampled_evaluation_agrees_with_exact(method):
         for action in range(2)
     }
     model = world(moves).parameters
-    known = tree.tabular(
-        model["transitions"], np.nan_to_num(model["rewards"]), horizon=4, reward_stds=np.ones((5, 2))
-    )
+    known = tree.tabular(model["transitions"], np.nan_to_num(model["rewards"]), horizon=4, reward_stds=1)
     sampled = world(moves, std=1.0, episodes=4, root_values=known.solve().root_values)
     options = {"budget": 40, "checkpoints": [3], "runs": 512, "record": "nodes", "workers": 1}
     ours, exact = (vj.simulate(problem, method, **options) for problem in (sampled, known))
@@ -244,3 +242,20 @@ def test_fingerprints_tell_values_apart():
     )
     assert len(np.unique(labels(values), axis=0)) == len(values)
     np.testing.assert_array_equal(fingerprint(-0.0), fingerprint(0.0))
+
+
+def test_plan_sees_a_change_in_what_a_step_reads():
+    pay = [1.0]
+
+    def step(key, state, action):
+        return state, pay[0] * action, False
+
+    problem = tree.custom(step, 0, actions=2, horizon=1, outcomes=1)
+    for pay[0], best in ((1.0, 1), (-1.0, 0)):
+        assert tree.plan(problem, tree.uct(), budget=8, key=jax.random.key(0)).action == best
+
+    def traced(amount):
+        pay[0] = amount
+        return tree.plan(problem, tree.uct(), budget=8, key=jax.random.key(0)).action
+
+    assert jax.jit(traced)(1.0) == 1

@@ -25,8 +25,8 @@ from varde_jax.tree.storage import tree_bytes
         (tree.taxi(success_probability=1, passenger=(0, 2), destination=(0, 1)), 20 - 6 - 1 - 5),
         (tree.taxi(2, success_probability=1, destination=(0, 1), walls=[]), 18),
         (tree.synthetic_tree(2, 2, action_noise=0.5, leaves={3: (16, 1)}), 16 * 0.75**2),
-        (tree.deep_sea(3, slip_probability=0), 1 - 3 * 0.01),
-        (tree.deep_sea(3, slip_probability=0.5, move_cost=0), 0.5**3),
+        (tree.deep_sea(3, success_probability=1), 1 - 3 * 0.01),
+        (tree.deep_sea(3, success_probability=0.5, move_cost=0), 0.5**3),
         (tree.inventory(4, horizon=2, largest_order=4, customers=2, buy_probability=1), 16 - 4 - 3 - 0.5),
         (tree.inventory(1, horizon=1, largest_order=1, customers=2, order_cost=0), 0.75 * 4 - 1 - 0.25 / 4),
     ],
@@ -43,7 +43,7 @@ def test_each_action_has_a_distribution_over_distinct_states(size, chance):
         tree.taxi(size, success_probability=chance, destination=(1, 1), walls=[(0, 0), (0, size - 1)]),
         tree.synthetic_tree(size, 2, action_noise=chance, leaves={}),
         tree.inventory(size, largest_order=2, buy_probability=chance),
-        tree.deep_sea(size, slip_probability=chance),
+        tree.deep_sea(size, success_probability=chance),
     ):
         chances, states = problem.probabilities[problem.allowed], problem.successors[problem.allowed]
         assert chances.min() >= 0

@@ -15,7 +15,9 @@ from varde_jax.core import checks
 DELIMITERS = (",", ";", "\t", "|")
 ARM_HEADINGS = ("arm", "variant", "treatment", "option", "alternative", "group", "name")
 OUTCOME_HEADINGS = ("outcome", "reward", "result", "score", "value")
-COUNT_HEADINGS = ("count", "counts", "frequency")
+COUNT_HEADINGS = ("count", "counts", "frequency", "freq")
+_DOUBTFUL_COUNTS = ("n", "num", "total")
+"""Headings that may count a row's outcome, or may as well number the rows."""
 _ROWS_SEARCHED = 100
 
 
@@ -166,6 +168,12 @@ def _columns(row: _Row, below: list[list[str]], wanted: Wanted) -> Header | None
         outcome = left[0]
     if arm is None or (outcome is None and not wanted.tallies):
         return None
+    for index, heading in free.items():
+        if heading in _DOUBTFUL_COUNTS and not counts and index not in (arm, outcome):
+            raise ValueError(
+                f"row {row.row}: column {index + 1} ({row.cells[index]!r}) may say how often each outcome occurred: "
+                "name it with the count option, or rename it if it does not"
+            )
     columns = [column for column in counts if column is not None]
     return Header(row.delimiter, row.row, row.lines, row.cells, arm, outcome, columns)
 

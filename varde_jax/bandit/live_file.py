@@ -15,9 +15,8 @@ from varde_jax.bandit.learner import Frame, Learner
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.record import Record
 from varde_jax.bandit.standings import Totals
-from varde_jax.engine.description import describe
-from varde_jax.study.settings import differences
-from varde_jax.study.storage import replacing
+from varde_jax.engine.description import describe, differences
+from varde_jax.engine.files import replacing
 
 KIND, FORMAT = "varde-jax live experiment", 1
 
@@ -117,9 +116,15 @@ def _require_same(path: str | os.PathLike[str], stored: Any, given: Any) -> None
         raise ValueError(f"{path} was saved with the method {stored['kind']}: pass that method to load")
     if stored is None and given is not None:
         raise ValueError(f"{path} was saved with the default method: load it without one")
-    for difference in differences(stored, given, "method"):
-        if not difference.endswith("given but not stored"):  # a setting that a later release has added
-            raise ValueError(f"{path} was saved with another method: {difference}")
+    for difference in differences(stored, _without_new_settings(given, stored), "method"):
+        raise ValueError(f"{path} was saved with another method: {difference}")
+
+
+def _without_new_settings(given: Any, stored: Any) -> Any:
+    """`given` less the fields that a later release has added to the library's own classes."""
+    if not (isinstance(given, dict) and isinstance(stored, dict)) or {"members", "source"} & given.keys():
+        return given
+    return {key: _without_new_settings(value, stored[key]) for key, value in given.items() if key in stored}
 
 
 def _layout(array: np.ndarray) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class Arms(Pytree):
         """The sample variance of each arm, and 0 below two pulls."""
         return self.moments.variance
 
-    def leader(self, among: Array | bool = True) -> Array:
+    def leader(self, *, among: Array | bool = True) -> Array:
         """The pulled arm with the highest mean, of all arms or of those marked in `among`."""
         return table.argmax(jnp.where((self.count > 0) & among, self.moments.mean, -jnp.inf))
 

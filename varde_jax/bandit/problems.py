@@ -41,7 +41,7 @@ class Bandit(Problem):
 
     def gaps(self) -> Any:
         """Each arm's distance from the best mean. Means that differ by a rounding are equally best."""
-        xp = jnp if checks.is_traced(self.means) else np
+        xp = checks.numerics(self.means)
         gaps, sizes = self.means.max() - self.means, abs(self.means) + self._rounding_scale
         return xp.where(gaps <= 4 * xp.spacing(xp.maximum(sizes, sizes[self.means.argmax()])), 0, gaps)
 
@@ -51,7 +51,7 @@ class Bandit(Problem):
         Runs work on rewards less this origin, so float32 spends its digits on what decides the answer. It is a
         multiple of a large power of two, so that rewards such as 0.5 stay exact.
         """
-        xp = self._numbers
+        xp = checks.numerics(self)
         spread = xp.maximum(self._least_gap(), xp.asarray(self.deviations)[self.means.argmax()])
         grid = 2.0 ** xp.ceil(xp.log2(xp.where(spread > 0, 64 * spread, 1)))
         return grid * xp.round(self.means.max() / grid)
@@ -85,14 +85,9 @@ class Bandit(Problem):
         """The size of the terms from which each mean was summed, if it was."""
         return 0.0
 
-    @property
-    def _numbers(self) -> Any:
-        """NumPy where that is possible, for its float64."""
-        return jnp if checks.is_traced(self) else np
-
     def _least_gap(self) -> Any:
         gaps = self.gaps()
-        return self._numbers.where(gaps > 0, gaps, gaps.max()).min()
+        return checks.numerics(self).where(gaps > 0, gaps, gaps.max()).min()
 
 
 class Gaussian(Bandit):

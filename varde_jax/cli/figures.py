@@ -111,11 +111,11 @@ def _intervals(metric: str, study: Study, ax: Axes) -> None:
 
 
 def _against(x: str, metric: str, study: Study, ax: Axes) -> None:
-    plot.against(study, x, metric, ax=ax)
+    plot.against(study, x, metric=metric, ax=ax)
 
 
 def _heat_map(x: str, y: str, metric: str, study: Study, ax: Axes) -> None:
-    plot.heat_map(study, x, y, metric, ax=ax)
+    plot.heat_map(study, x, y, metric=metric, ax=ax)
 
 
 def _curves(metric: str, study: Study, ax: Axes) -> None:

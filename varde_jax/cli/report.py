@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def write_report(study: Study, folder: Path, baseline: str | None = None) -> None:
-    """Print the first metric, and write results.{csv,md,tex} and the figures into `folder`."""
+    """Print the first metric, and write report.{csv,md,tex} and the figures into `folder`."""
     if not len(study):
         raise ValueError(f"{folder} holds no runs yet")
     grid: dict[str, dict[str, Result]] = {}
@@ -80,9 +80,9 @@ def write_report(study: Study, folder: Path, baseline: str | None = None) -> Non
         | tables.difference_columns(difference(result, _names(labels)[1], metric))
         for labels, result, metric in entries(study)
     ]
-    tables.write_csv(folder / "results.csv", rows)
-    tables.write_text(folder / "results.md", tables.format_markdown(summary, blocks))
-    tables.write_text(folder / "results.tex", tables.format_latex(summary, blocks))
+    tables.write_csv(folder / "report.csv", rows)
+    tables.write_text(folder / "report.md", tables.format_markdown(summary, blocks))
+    tables.write_text(folder / "report.tex", tables.format_latex(summary, blocks))
     for name, figure in study_figures(study):
         tables.write_figure(folder / f"{name}.png", figure)
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from varde_jax.engine.estimate import Estimate
-from varde_jax.study.storage import replacing
+from varde_jax.engine.files import replacing
 
 _GREEK = re.findall(
     r"\w+",

@@ -78,6 +78,11 @@ def probability(name: str, value: Any) -> Any:
     return number(name, value, low=0, high=1)
 
 
+def numerics(values: Any) -> Any:
+    """`jax.numpy` if any of `values` is traced, and else NumPy, for its float64."""
+    return jnp if is_traced(values) else np
+
+
 def integer(name: str, value: Any, *, low: int, high: int = 2**31 - 1) -> int:
     """Return `value` as an int in [low, high]. A whole float such as `1e6` is accepted."""
     if is_traced(value):

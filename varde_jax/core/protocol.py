@@ -37,7 +37,8 @@ SHARE = Metric(0.0, 1.0, share=True)
 class Run(Pytree):
     """One method on one problem at one budget, as pure functions for a single run.
 
-    `init`, `advance`, `metrics` and `faults` are traced. The rest is called on the host.
+    `init`, `advance`, `metrics` and `faults` are traced. The rest is called on the host. Gradients and
+    `tune` move the method, which they expect in a field named `method`.
 
     Attributes:
         goals: For each metric that has a better direction, 1 if higher is better and −1 if lower is.

@@ -3,13 +3,17 @@
 import argparse
 import ast
 import dataclasses
+import datetime
+import enum
 import functools
 import hashlib
 import inspect
+import numbers
 import sys
 import textwrap
 import types
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import jax
@@ -19,6 +23,14 @@ from varde_jax.core.pytree import Pytree
 
 _SPELT_OUT = 256
 """Arrays with more entries than this are described by a hash."""
+
+
+_PLAIN = range | bytes | slice | numbers.Number | enum.Enum | PurePath | datetime.date | datetime.timedelta
+"""Values whose `repr` says all there is."""
+
+
+class TracedReadError(ValueError):
+    """A user's function reads a traced value from outside, which has no description."""
 
 
 def describe(value: Any) -> Any:
@@ -34,6 +46,25 @@ def code_version(value: Any) -> str:
     return _hash(
         repr(_describe(list(_code_in(value)), lambda function: hash(function.__code__), ())).encode()
     )
+
+
+def differences(stored: Any, given: Any, path: str = "") -> Iterator[str]:
+    """A sentence for each place where two descriptions differ."""
+    if isinstance(stored, dict) and isinstance(given, dict) and stored.get("kind") == given.get("kind"):
+        for key in {**stored, **given}:
+            place = f"{path}.{key}" if path and key.isidentifier() else f"{path}[{key!r}]" if path else key
+            if key in stored and key in given:
+                yield from differences(stored[key], given[key], place)
+            else:
+                yield f"{place} is {'stored but not given' if key in stored else 'given but not stored'}"
+    elif isinstance(stored, list) and isinstance(given, list) and len(stored) == len(given):
+        for index, pair in enumerate(zip(stored, given, strict=True)):
+            yield from differences(pair[0], pair[1], f"{path}[{index}]")
+    elif stored != given:
+        was, now = (
+            str(each.get("kind", each) if isinstance(each, dict) else each)[:80] for each in (stored, given)
+        )
+        yield f"{path} was {was} and is now {now}"
 
 
 def _code_in(value: Any) -> Iterator[Any]:
@@ -52,12 +83,16 @@ def _describe(value: Any, identify: Callable[[Any], Any], within: tuple[int, ...
         return value
     if isinstance(value, float | np.number | np.bool_ | np.ndarray | jax.Array):
         return _describe_array(value)
+    if isinstance(value, _PLAIN):
+        return repr(value)
     if id(value) in within:
         return "itself"
     if isinstance(value, Mapping):
         return {str(key): inner(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return [inner(entry) for entry in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(inner, value), key=repr)
     if isinstance(value, functools.partial):
         return {
             "function": inner(value.func),
@@ -122,18 +157,29 @@ def _names(code: types.CodeType) -> list[str]:
 
 @functools.lru_cache(maxsize=1024)
 def _source(function: Any) -> str:
-    """A hash of a function's source, without its comments and layout."""
+    """A hash of a function's source, without its comments, docstrings and layout."""
     try:
-        return _hash(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function)))).encode())
+        parsed = ast.parse(textwrap.dedent(inspect.getsource(function)))
     except SyntaxError:  # a lambda in the middle of an expression
         return _hash(inspect.getsource(function).encode())
     except OSError:  # typed at a prompt
-        return "unknown"
+        return _hash(repr(_instructions(function.__code__)).encode())
+    for node in ast.walk(parsed):
+        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return _hash(ast.unparse(parsed).encode())
+
+
+def _instructions(code: types.CodeType) -> Any:
+    constants = [
+        _instructions(each) if isinstance(each, types.CodeType) else describe(each) for each in code.co_consts
+    ]
+    return code.co_code, code.co_names, constants
 
 
 def _describe_array(value: Any) -> Any:
     if isinstance(value, jax.core.Tracer):
-        raise ValueError(
+        raise TracedReadError(
             "a function in the problem or method reads a traced value from outside, where the library cannot follow "
             "it: make it a field of a Decision or Method subclass, or one of the problem's parameters"
         )
@@ -143,8 +189,12 @@ def _describe_array(value: Any) -> Any:
         return {"shape": list(array.shape), "hash": _hash(repr(array.tolist()).encode())}
     if array.dtype.kind == "f":
         # To 32 bits of mantissa, since tables that are computed may differ in their last bits between machines.
-        mantissa, exponent = np.frexp(array.astype(np.float64))
-        rounded = np.ldexp(np.round(mantissa * 2**32), exponent - 32)
+        # Entries that agree in their first 12 bits differ only in the rest, so they keep 44.
+        wide = array.astype(np.float64)
+        close = wide.size and np.isfinite(wide).all() and 0 < np.ptp(wide) < 2**-12 * np.abs(wide).max()
+        bits = 44 if close else 32
+        mantissa, exponent = np.frexp(wide)
+        rounded = np.ldexp(np.round(mantissa * 2**bits), exponent - bits)
     else:
         rounded = array.astype(np.int64)
     if array.size > _SPELT_OUT or not np.isfinite(rounded).all():

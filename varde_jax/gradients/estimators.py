@@ -1,6 +1,5 @@
 """Traceable Monte Carlo estimators of a mean and its gradients. Memory does not grow with the budget."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,28 +24,25 @@ _PLAIN, _PAIRED, _NOISE = range(3)
 
 @dataclass(frozen=True)
 class Plan:
-    """What an estimator fixes at compile time. `holder` is the field of the run that holds the method."""
+    """What an estimator fixes at compile time."""
 
     metric: str
     budget: int
     runs: int
     chunk_size: int
-    holder: str
     version: str
 
 
-def make_plan(run: Run, method: Any, *, metric: str, budget: int, runs: int) -> Plan:
+def make_plan(run: Run, *, metric: str, budget: int, runs: int) -> Plan:
     """The plan for `runs` runs, in chunks of one size that waste little."""
     size = bytes_per_run(on_device(run), (budget,), (metric,))
     largest, _ = plan_chunks(run, size, runs=runs, chunk_size=None, workers=1, device=jax.local_devices()[0])
     chunks = math.ceil(runs / largest)
-    holder = next(field.name for field in dataclasses.fields(run) if getattr(run, field.name) is method)
     return Plan(
         metric,
         budget,
         runs,
         max(NARROWEST * math.ceil(runs / chunks / NARROWEST), NARROWEST),
-        holder,
         code_version(run),
     )
 
@@ -90,7 +86,7 @@ def smoothed_gradient(
     Runs come in pairs that share their random numbers and add opposite Gaussian noise of deviation `smoothing`.
     The pair's difference, times its noise, is an unbiased gradient of the blurred mean.
     """
-    method = getattr(run, plan.holder)
+    method = run.method  # type: ignore[attr-defined]
     leaves = jax.tree.leaves(method)
 
     def terms(index: Array) -> Any:
@@ -102,7 +98,7 @@ def smoothed_gradient(
             draw = _apart(root.at(pair, _NOISE)).at(parameter.index, counters).normal()
             noise[parameter.index] = sign * table.materialise(draw)
             blurred[parameter.index] = parameter.from_free(centre + smoothing * noise[parameter.index])
-        own = run.replace(**{plan.holder: with_leaves(method, blurred)})
+        own = run.replace(method=with_leaves(method, blurred))
         return *_play(own, root.at(pair, _PAIRED), plan)[1:], noise
 
     def paired(loss: Array, faults: Any, noise: Any) -> Any:

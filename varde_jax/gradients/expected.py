@@ -86,7 +86,7 @@ def expectation(
         own_problem, own_method = with_leaves(blank_problem, values[0]), with_leaves(blank_method, values[1])
         run = prepare(own_problem, own_method, budget)
         check_run(run, metric)
-        return on_device(run), make_plan(run, own_method, metric=metric, budget=budget, runs=runs)
+        return on_device(run), make_plan(run, metric=metric, budget=budget, runs=runs)
 
     @jax.custom_jvp
     def mean(values: Traced, root: Stream, smoothing: Any) -> Array:

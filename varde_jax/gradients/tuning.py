@@ -92,7 +92,7 @@ def tune(
         steps: The optimiser's steps.
         runs: The runs of one step. They are split over up to eight problems, which take turns.
         final_runs: The fresh runs for the final figures, over all problems; by default 10 × `runs`.
-        smoothing: As in `expectation`.
+        smoothing: As in `expectation`. The default is larger here, for steadier steps.
     """
     import optax  # here, because it takes as long to import as the rest of the library
 
@@ -134,7 +134,7 @@ def tune(
         )
         chosen, leaves = _choose(method, parameters), jax.tree.leaves(method)
         plans = [
-            make_plan(run, method, metric=metric, budget=each, runs=math.ceil(runs / shards))
+            make_plan(run, metric=metric, budget=each, runs=math.ceil(runs / shards))
             for run, each in zip(prepared, budgets, strict=True)
         ]
         prepared, root = [on_device(run) for run in prepared], Stream.from_seed(seed)
@@ -147,7 +147,7 @@ def tune(
         def measure(task: int, current: Any) -> Any:
             run, plan = prepared[task % len(family)], plans[task % len(family)]
             with jax.enable_x64(float64):
-                run = run.replace(**{plan.holder: on_device(current)})
+                run = run.replace(method=on_device(current))
                 # The last counter keeps these streams apart from those of the final runs.
                 stream = root.at(task, 2**31 - 1)
                 return jax.device_get(

@@ -51,18 +51,18 @@ class _Iterate(NamedTuple):
 
 
 def solve_allocation(
-    kernel: Any,
+    transitions: Any,
     policy: Any,
     u: Any,
     b: Any,
     c: Any,
     *,
     tolerance: float = TOLERANCE,
-    most_iterations: int = MOST_ITERATIONS,
+    max_iterations: int = MOST_ITERATIONS,
 ) -> Allocation:
     """Solve the allocation problem of MDP-NaS, PS-MDP-NaS and O-BPI.
 
-    Given a kernel P, a policy π and positive coefficients, the shares ω minimise
+    Given transitions P, a policy π and positive coefficients, the shares ω minimise
 
         U(ω) = max over pairs with a ≠ π(s) of  u(s,a)/ω(s,a) + b(s,a)·max_x c(x)/ω(x,π(x))
 
@@ -72,29 +72,29 @@ def solve_allocation(
     `jit` or `vmap`, call it within `jax.enable_x64(True)` and read `converged`.
 
     Args:
-        kernel: P, [S, A, S]. A positive balanced flow must exist: every state can be reached from every
+        transitions: P, [S, A, S]. A positive balanced flow must exist: every state can be reached from every
             other.
         policy: π, [S].
         u: Positive coefficients, [S, A]. The entries at (s, π(s)) are ignored.
         b: The same.
         c: Positive coefficients, [S].
         tolerance: On the duality gap and the imbalance, relative to the flow. It bounds the error of U.
-        most_iterations: The limit on steps. About 25 are usual.
+        max_iterations: The limit on steps. About 25 are usual.
     """
     tolerance = checks.number("tolerance", tolerance, low=1e-10, high=0.1)
-    if checks.is_traced((kernel, policy, u, b, c)):
+    if checks.is_traced((transitions, policy, u, b, c)):
         if jnp.result_type(float) != jnp.float64:
             raise ValueError("solve_allocation needs float64: trace it within jax.enable_x64(True)")
-        kernel, u, b, c = (jnp.asarray(x, float) for x in (kernel, u, b, c))
-        return allocate(kernel, jnp.asarray(policy), u, b, c, most_iterations, tolerance)
-    arguments = _checked(kernel, policy, u, b, c)
-    most_iterations = checks.integer("most_iterations", most_iterations, low=1)
+        transitions, u, b, c = (jnp.asarray(x, float) for x in (transitions, u, b, c))
+        return allocate(transitions, jnp.asarray(policy), u, b, c, max_iterations, tolerance)
+    arguments = _checked(transitions, policy, u, b, c)
+    max_iterations = checks.integer("max_iterations", max_iterations, low=1)
     with jax.enable_x64(True):
-        shares, objective, converged, iterations = allocate(*arguments, most_iterations, tolerance)
+        shares, objective, converged, iterations = allocate(*arguments, max_iterations, tolerance)
     if not converged:
         raise ValueError(
-            f"the allocation solver did not converge in {int(iterations)} iterations: raise most_iterations, "
-            "and check that the kernel lets every state be reached from every other"
+            f"the allocation solver did not converge in {int(iterations)} iterations: raise max_iterations, "
+            "and check that the transitions let every state be reached from every other"
         )
     return Allocation(np.asarray(shares), float(objective), True, int(iterations))
 
@@ -106,7 +106,7 @@ def allocate(
     u: Array,
     b: Array,
     c: Array,
-    most_iterations: Any,
+    max_iterations: Any,
     tolerance: Any = TOLERANCE,
     *,
     truncated: bool = False,
@@ -163,7 +163,7 @@ def allocate(
     def unfinished(iterate: _Iterate) -> Array:
         if truncated:
             return iterate.steps < TRUNCATED_ITERATIONS
-        return (iterate.error > tolerance) & (iterate.steps < most_iterations)
+        return (iterate.error > tolerance) & (iterate.steps < max_iterations)
 
     excess = jnp.full(pairs, (1 if truncated else STARTING_EXCESS) / pairs)
     first = _Iterate(excess, jnp.ones(pairs), start, jnp.int32(0), jnp.array(jnp.inf))
@@ -176,14 +176,14 @@ def allocate(
 
 
 def _checked(kernel: Any, policy: Any, u: Any, b: Any, c: Any) -> tuple[np.ndarray, ...]:
-    kernel = checks.array("kernel", kernel, ndim=3, low=0)
+    kernel = checks.array("transitions", kernel, ndim=3, low=0)
     states, actions, successors = kernel.shape
     if states != successors or actions < 2:
         raise ValueError(
-            f"kernel must be [states, actions, states] with 2 or more actions, got shape {kernel.shape}"
+            f"transitions must be [states, actions, states] with 2 or more actions, got shape {kernel.shape}"
         )
     sums = kernel.sum(axis=2)
-    checks.refuse("kernel", sums, np.abs(sums - 1) > 1e-5, "must sum to 1")
+    checks.refuse("transitions", sums, np.abs(sums - 1) > 1e-5, "must sum to 1")
 
     def shaped(name: str, value: Any, shape: tuple[int, ...], high: float = 1e100) -> np.ndarray:
         value = checks.array(name, value, ndim=len(shape), low=0, high=high)

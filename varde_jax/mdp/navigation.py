@@ -45,7 +45,7 @@ class Navigator(Planner):
     """A subclass says which allocation problem to solve."""
 
     exploration_floor: float = chance()
-    most_iterations: int = static()
+    max_iterations: int = static()
     solver: str = static()
 
     def init(self, task: Task, stream: Stream) -> Course:
@@ -63,7 +63,7 @@ class Navigator(Planner):
     def follow(self, memory: Course, task: Task, step: Step, *problem: Array) -> Course:
         """The memory with the solution of an allocation problem, or the old shares if the solver fails."""
         truncated = self.solver == "truncated"
-        solution = allocate(*problem, self.most_iterations, truncated=truncated)
+        solution = allocate(*problem, self.max_iterations, truncated=truncated)
         period = jnp.minimum(
             max(task.budget // 25, 1), jnp.maximum(FIRST_PERIOD, 2 * step.time.astype(int) // 25)
         )
@@ -81,7 +81,7 @@ class Navigator(Planner):
 
     def faults(self, memory: Course) -> dict[str, Array]:
         message = (
-            'the allocation solver did not converge: raise most_iterations, or pass solver="lenient" to go '
+            'the allocation solver did not converge: raise max_iterations, or pass solver="lenient" to go '
             'on with the previous allocation and count such cases in the metric "solver_failures"'
         )
         return {message: memory.failures > 0} if self.solver == "strict" else {}
@@ -169,7 +169,7 @@ class OBPI(Navigator):
 def mdp_nas(
     *,
     exploration_floor: float = 1e-3,
-    most_iterations: int = MOST_ITERATIONS,
+    max_iterations: int = MOST_ITERATIONS,
     solver: Solver = "strict",
     answer: Answer = "own",
 ) -> MDPNaS:
@@ -184,30 +184,30 @@ def mdp_nas(
 
     Args:
         exploration_floor: The least weight of the uniform allocation.
-        most_iterations: The solver's limit on steps.
+        max_iterations: The solver's limit on steps.
         solver: With `"strict"`, `simulate` raises if a solve does not converge. `"lenient"` goes on with the
             previous allocation. `"truncated"` takes 30 steps from a small flow and follows the result, which
             on long rivers is often not the optimum. These two count failures in the metric `solver_failures`.
         answer: `"own"`, the `"most_visited"` action in each state, or the solved `"empirical_model"`.
     """
-    return MDPNaS(*_checked(exploration_floor, most_iterations, solver), False, answer=check_answer(answer))
+    return MDPNaS(*_checked(exploration_floor, max_iterations, solver), False, answer=check_answer(answer))
 
 
 def ps_mdp_nas(
     *,
     exploration_floor: float = 1e-3,
-    most_iterations: int = MOST_ITERATIONS,
+    max_iterations: int = MOST_ITERATIONS,
     solver: Solver = "strict",
     answer: Answer = "own",
 ) -> MDPNaS:
     """`mdp_nas`, with the same arguments, but each allocation is for a model drawn from the posterior."""
-    return MDPNaS(*_checked(exploration_floor, most_iterations, solver), True, answer=check_answer(answer))
+    return MDPNaS(*_checked(exploration_floor, max_iterations, solver), True, answer=check_answer(answer))
 
 
 def o_bpi(
     *,
     exploration_floor: float = 1e-3,
-    most_iterations: int = MOST_ITERATIONS,
+    max_iterations: int = MOST_ITERATIONS,
     solver: Solver = "strict",
     answer: Answer = "own",
 ) -> OBPI:
@@ -217,13 +217,13 @@ def o_bpi(
     them under the posterior's mean kernel. Its own answer is greedy in Q. Mean rewards must be in [0, 1], and
     the discount at least 0.01.
     """
-    return OBPI(*_checked(exploration_floor, most_iterations, solver), answer=check_answer(answer))
+    return OBPI(*_checked(exploration_floor, max_iterations, solver), answer=check_answer(answer))
 
 
-def _checked(exploration_floor: Any, most_iterations: Any, solver: Any) -> tuple[Any, Any, str]:
-    most_iterations = checks.integer("most_iterations", most_iterations, low=1, high=10**4)
+def _checked(exploration_floor: Any, max_iterations: Any, solver: Any) -> tuple[Any, Any, str]:
+    max_iterations = checks.integer("max_iterations", max_iterations, low=1, high=10**4)
     return (
         check_floor(exploration_floor),
-        most_iterations,
+        max_iterations,
         checks.choice("solver", solver, ("strict", "lenient", "truncated")),
     )

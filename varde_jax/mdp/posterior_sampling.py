@@ -23,7 +23,7 @@ class Episode(NamedTuple):
 class PSRL(Planner):
     accepts = "unit_rewards"
     exploration_floor: float = chance()
-    most_draws: int = static()
+    max_draws: int = static()
 
     def init(self, task: Task, stream: Stream) -> Episode:
         return Episode(jnp.zeros(task.states, jnp.int32), jnp.zeros(task.pairs, jnp.int32))
@@ -45,7 +45,7 @@ class PSRL(Planner):
             return carry[0] + 1, model.solve(memory.policy)[0]
 
         _, policy = lax.while_loop(
-            lambda carry: (carry[0] < self.most_draws) & (carry[1] == memory.policy).all(),
+            lambda carry: (carry[0] < self.max_draws) & (carry[1] == memory.policy).all(),
             redraw,
             (jnp.int32(0), memory.policy),
         )
@@ -71,7 +71,7 @@ def mean_model_policy(task: Task, history: History, prior: float) -> Array:
 
 
 def psrl(
-    *, exploration_floor: float = 1e-3, most_draws: int = 30, answer: Answer | Literal["mean_model"] = "own"
+    *, exploration_floor: float = 1e-3, max_draws: int = 30, answer: Answer | Literal["mean_model"] = "own"
 ) -> PSRL:
     """Posterior sampling (Osband, Russo and Van Roy, 2013): follow the optimal policy of a sampled model.
 
@@ -81,9 +81,9 @@ def psrl(
 
     Args:
         exploration_floor: The least chance of a uniform action.
-        most_draws: The models drawn in search of a different policy. Published PSRL draws 1.
+        max_draws: The models drawn in search of a different policy. Published PSRL draws 1.
         answer: `"own"`, the `"most_visited"` action in each state, the solved `"empirical_model"`, or the
             solved `"mean_model"` of the posterior.
     """
-    most_draws = checks.integer("most_draws", most_draws, low=1, high=10**4)
-    return PSRL(check_floor(exploration_floor), most_draws, answer=check_answer(answer, "mean_model"))
+    max_draws = checks.integer("max_draws", max_draws, low=1, high=10**4)
+    return PSRL(check_floor(exploration_floor), max_draws, answer=check_answer(answer, "mean_model"))

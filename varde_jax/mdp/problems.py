@@ -189,7 +189,7 @@ def tabular(
     *,
     discount: float = 0.99,
     start: int = 0,
-    reward_noise: Literal["bernoulli", "gaussian", "exact"] = "bernoulli",
+    reward_noise: Literal["bernoulli", "gaussian", "exact"] | None = None,
     reward_stds: Any = None,
     scored: Literal["all", "reachable"] = "all",
 ) -> MDP:
@@ -201,7 +201,8 @@ def tabular(
         rewards: The mean reward of each pair, [states, actions].
         discount: γ in [0, 1 − 10⁻⁶].
         start: The first state of every run.
-        reward_noise: `"bernoulli"` pays 1 or 0, `"gaussian"` adds normal noise, `"exact"` pays the mean.
+        reward_noise: `"bernoulli"` pays 1 or 0, `"gaussian"` adds normal noise, `"exact"` pays the mean. If
+            unset it is Gaussian where `reward_stds` is given, and else Bernoulli.
         reward_stds: The standard deviation of Gaussian rewards: one number, or [states, actions].
         scored: The states over which a policy is judged: `"all"`, or those `"reachable"` from `start`.
 
@@ -213,9 +214,11 @@ def tabular(
     transitions = checks.array("transitions", transitions, ndim=3, low=0)
     rewards = checks.array("rewards", rewards, ndim=2, low=-LARGEST_REWARD, high=LARGEST_REWARD)
     _check_shapes(transitions.shape, rewards.shape)
+    if reward_noise is None:
+        reward_noise = "bernoulli" if reward_stds is None else "gaussian"
     noise = checks.choice("reward_noise", reward_noise, ("bernoulli", "gaussian", "exact"))
     if noise == "bernoulli" and not checks.is_traced(rewards):
-        rule = 'must be in [0, 1] for Bernoulli rewards (else use reward_noise="gaussian" or "exact")'
+        rule = 'must be in [0, 1] for Bernoulli rewards (else give reward_stds, or reward_noise="exact")'
         checks.refuse("rewards", rewards, (rewards < 0) | (rewards > 1), rule)
     if (noise == "gaussian") != (reward_stds is not None):
         raise ValueError('reward_stds must be given with reward_noise="gaussian", and only with it')

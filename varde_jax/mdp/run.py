@@ -44,7 +44,7 @@ class AgentRun(Run):
 
     goals: ClassVar[dict[str, int]] = {"proximity": 1, "optimal": 1, "value_gap": -1, "relative_gap": -1}
     problem: "MDP"
-    agent: Method
+    method: Method
     task: Task
     judge: Judge
 
@@ -68,8 +68,8 @@ class AgentRun(Run):
         }
 
     def init(self, stream: Stream) -> Any:
-        history = History.empty(self.task, model=self.agent.uses_model)
-        memory = self.agent.init(self.task, stream.at(AGENT_INIT))
+        history = History.empty(self.task, model=self.method.uses_model)
+        memory = self.method.init(self.task, stream.at(AGENT_INIT))
         start = jnp.asarray(self.problem.start, jnp.int32)
         return stream, Walk(start, history, memory, jnp.array(False))
 
@@ -89,7 +89,7 @@ class AgentRun(Run):
         broken = jnp.array(False)
         for table in jax.tree.leaves(walk.memory):
             broken |= jnp.isnan(table).any()
-        if self.agent.answer == "own":
+        if self.method.answer == "own":
             policy = self._policy(state, self.task.budget)
             broken |= ((policy < 0) | (policy >= self.task.actions)).any()
         return {
@@ -99,7 +99,9 @@ class AgentRun(Run):
 
     def _policy(self, state: Any, step: Any) -> Array:
         stream, walk = state[:2]
-        policy = self.agent.policy(walk.memory, self.task, self._answer_from(state), stream.at(ANSWERS, step))
+        policy = self.method.policy(
+            walk.memory, self.task, self._answer_from(state), stream.at(ANSWERS, step)
+        )
         return _as_actions("recommend", policy, (self.task.states,))
 
     def _answer_from(self, state: Any) -> History:
@@ -107,7 +109,7 @@ class AgentRun(Run):
 
     def _step(self, stream: Stream, walk: Walk, time: Array, live: Array | None = None) -> tuple[Walk, Step]:
         """The step at `time`. Where `live` is false, the run stays as it is."""
-        task, agent, time = self.task, self.agent, jnp.asarray(time, jnp.int32)
+        task, agent, time = self.task, self.method, jnp.asarray(time, jnp.int32)
         world = materialise_stream(stream.at(WORLD, time))
         # The world uses the top 24 bits of each word.
         spare = ((world.high & 255) << 8 | world.low & 255).astype(jnp.int32).astype(float) * 2.0**-16
@@ -144,7 +146,7 @@ class PlannerRun(AgentRun):
     Its state also holds a `Clock`, the number of replans, and the history from which the planner answers.
     """
 
-    agent: Planner
+    method: Planner
 
     @property
     def needs_float64(self) -> bool:
@@ -154,7 +156,7 @@ class PlannerRun(AgentRun):
         return (
             super().describe()
             | {"replans": Metric(0.0, self.task.budget, optional=True)}
-            | self.agent.describe()
+            | self.method.describe()
         )
 
     def init(self, stream: Stream) -> Any:
@@ -165,14 +167,14 @@ class PlannerRun(AgentRun):
 
     def advance(self, state: Any, start: Any, stop: Any) -> Any:
         # Only the last refresh of the answer before `stop` can be seen, so only that history is set aside.
-        period = self.agent.answer_period if self._lags else 1
+        period = self.method.answer_period if self._lags else 1
         refresh = (stop - 1) // period * period
 
         def leg(state: Any) -> Any:
             stream, walk, clock, replans, kept = state
             until = jnp.where(clock.last.time < refresh, refresh, stop - 1)
             walk, (last, due) = self._walk(stream, walk, clock, until)
-            arguments = (self.agent, walk.memory, self.task, walk.history, last, stream.at(PLANS, last.time))
+            arguments = (self.method, walk.memory, self.task, walk.history, last, stream.at(PLANS, last.time))
             walk = walk._replace(memory=separately(_replan_if, due, *arguments))
             if self._lags:
                 kept = jax.tree.map(lambda a, b: jnp.where(last.time == refresh, a, b), walk.history, kept)
@@ -181,14 +183,14 @@ class PlannerRun(AgentRun):
         return lax.while_loop(lambda state: any_run(state[2].last.time < stop - 1), leg, state)
 
     def metrics(self, state: Any, step: Any) -> dict[str, Array]:
-        return super().metrics(state, step) | {"replans": state[3]} | self.agent.metrics(state[1].memory)
+        return super().metrics(state, step) | {"replans": state[3]} | self.method.metrics(state[1].memory)
 
     def faults(self, state: Any) -> dict[str, Array]:
-        return self.agent.faults(state[1].memory) | super().faults(state)
+        return self.method.faults(state[1].memory) | super().faults(state)
 
     @property
     def _lags(self) -> bool:
-        return self.agent.answer == "own" and self.agent.answer_period > 1
+        return self.method.answer == "own" and self.method.answer_period > 1
 
     def _answer_from(self, state: Any) -> History:
         return state[4] if self._lags else state[1].history
@@ -202,7 +204,7 @@ class PlannerRun(AgentRun):
         def one_step(carry: tuple[Walk, Clock]) -> tuple[Walk, Clock]:
             walk, clock = carry
             walk, step = self._step(stream, walk, clock.last.time + 1, live(clock))
-            moved = Clock(step, self.agent.due(walk.memory, self.task, walk.history, step))
+            moved = Clock(step, self.method.due(walk.memory, self.task, walk.history, step))
             return walk, jax.tree.map(lambda new, old: jnp.where(live(clock), new, old), moved, clock)
 
         return lax.while_loop(lambda carry: any_run(live(carry[1])), one_step, (walk, clock))

@@ -16,7 +16,7 @@ from varde_jax.study.design import Label
 from varde_jax.study.results import Study, names_apart
 
 
-def against(study: Study, x: str = "budget", metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+def against(study: Study, x: str = "budget", *, metric: str | None = None, ax: Axes | None = None) -> Axes:
     """A metric against the budget or a swept parameter, with a line for each setting of the other labels.
 
     `error` is on a log scale, where an estimate of 0 is drawn as a triangle at the top of its interval. A
@@ -52,7 +52,7 @@ def against(study: Study, x: str = "budget", metric: str | None = None, *, ax: A
     return ax
 
 
-def heat_map(study: Study, x: str, y: str, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+def heat_map(study: Study, x: str, y: str, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
     """A metric over two labels, such as two swept parameters, with the values printed if there is room."""
     metric, columns, rows = _metric(study, metric), _values(study, "x", x), _values(study, "y", y)
     values = np.full((len(rows), len(columns)), np.nan)

@@ -31,6 +31,7 @@ _RESERVED = (
     "stderr",
     "low",
     "high",
+    "baseline",
 )
 
 
@@ -73,7 +74,7 @@ def sweep(make: Callable[..., Any], /, **grid: Iterable[Any] | Mapping[str, Any]
         raise ValueError(f"sweep takes a constructor, such as bandit.varde without a call, got {make!r}")
     axes = {}
     for name, values in grid.items():
-        if name in _RESERVED:
+        if name in _RESERVED or name.removeprefix("difference_") in ("mean", "stderr", "low", "high"):
             raise ValueError(f"a swept argument cannot be named {name!r}: a study's table has that column")
         if isinstance(values, Mapping):
             labels: list[Any] = [str(label) for label in values]

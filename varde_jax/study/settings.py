@@ -1,6 +1,5 @@
 """A study's settings as plain data, so that a stored study can tell whether it is being resumed as it was."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -54,22 +53,3 @@ def without_additions(given: dict[str, Any], stored: dict[str, Any]) -> dict[str
         | kept
         | {"budgets": budgets, "checkpoints": [step for step in given["checkpoints"] if step < longest]}
     )
-
-
-def differences(stored: Any, given: Any, path: str = "") -> Iterator[str]:
-    """A sentence for each place where two descriptions differ."""
-    if isinstance(stored, dict) and isinstance(given, dict) and stored.get("kind") == given.get("kind"):
-        for key in {**stored, **given}:
-            place = f"{path}.{key}" if path and key.isidentifier() else f"{path}[{key!r}]" if path else key
-            if key in stored and key in given:
-                yield from differences(stored[key], given[key], place)
-            else:
-                yield f"{place} is {'stored but not given' if key in stored else 'given but not stored'}"
-    elif isinstance(stored, list) and isinstance(given, list) and len(stored) == len(given):
-        for index, pair in enumerate(zip(stored, given, strict=True)):
-            yield from differences(pair[0], pair[1], f"{path}[{index}]")
-    elif stored != given:
-        was, now = (
-            str(each.get("kind", each) if isinstance(each, dict) else each)[:80] for each in (stored, given)
-        )
-        yield f"{path} was {was} and is now {now}"

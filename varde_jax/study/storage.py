@@ -10,16 +10,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import filelock
 import numpy as np
 
 from varde_jax.core.protocol import Metric
+from varde_jax.engine.description import differences
+from varde_jax.engine.files import replacing
 from varde_jax.engine.result import Result
 from varde_jax.engine.tally import Tally
 from varde_jax.study.design import Labels, key_of
-from varde_jax.study.settings import differences, without_additions
+from varde_jax.study.settings import without_additions
 
 FORMAT = 1
 _SUMS = ("origin", "total", "squares", "groups")
@@ -143,23 +145,6 @@ class Folder:
 
     def _cell(self, index: int) -> Path:
         return self.path / "cells" / f"{index:05d}.npz"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise OSError(
-            error.errno, f"cannot write {path}: {error.strerror}. What was stored before is intact"
-        ) from None
 
 
 @contextmanager

@@ -117,23 +117,21 @@ class Tabular(Environment):
         >>> round(float(tree.taxi().solve().optimal_value), 6)
         14.369645
         """
-        numbers: Any = jnp if checks.is_traced(self) else np
+        xp = checks.numerics(self)
         choices = self.allowed.sum(axis=1)
 
         def action_values(values: Any, depth: int) -> Any:
             future = (self.probabilities * values[self.successors]).sum(axis=2)
             return self.discount**depth * self.expected_rewards + future
 
-        optimal = numbers.zeros(len(self.allowed))
+        optimal = xp.zeros(len(self.allowed))
         uniform = [optimal]
         for depth in reversed(range(self.horizon)):
-            q = numbers.where(self.allowed, action_values(optimal, depth), -np.inf)
-            optimal = numbers.where(choices > 0, q.max(axis=1), 0)
+            q = xp.where(self.allowed, action_values(optimal, depth), -np.inf)
+            optimal = xp.where(choices > 0, q.max(axis=1), 0)
             summed = (self.allowed * action_values(uniform[-1], depth)).sum(axis=1)
-            uniform.append(summed / numbers.maximum(choices, 1))
-        return Solution(
-            optimal[self.start], q[self.start], uniform[-1][self.start], numbers.stack(uniform[::-1])
-        )
+            uniform.append(summed / xp.maximum(choices, 1))
+        return Solution(optimal[self.start], q[self.start], uniform[-1][self.start], xp.stack(uniform[::-1]))
 
     def prepare(self, method: Any, budget: int) -> TreeRun:
         solution = self.solve()
@@ -166,7 +164,8 @@ def tabular(
         horizon: The most steps of an episode, at most 10,000.
         start: The state at the root.
         discount: The reward of step t, counted from 0, is multiplied by discountᵗ.
-        reward_stds: The standard deviations of Gaussian noise on the rewards, in either of their shapes.
+        reward_stds: The standard deviations of Gaussian noise on the rewards: one number, or in either of
+            their shapes. Without it, rewards are exact.
 
     >>> coin = tabular([[[0, 0.5, 0.5]], [[0, 0, 0]], [[0, 0, 0]]], [[[0, 0, 1]]] * 3, horizon=1)
     >>> float(coin.solve().optimal_value)
@@ -197,6 +196,8 @@ def tabular(
             )
         return table[..., None] if table.ndim == 2 else table[entries]
 
+    if np.isscalar(reward_stds):
+        reward_stds = np.full(allowed.shape, reward_stds)
     return from_outcomes(
         allowed,
         successors,

@@ -62,7 +62,7 @@ def inventory(
 
 
 def deep_sea(
-    size: int = 12, *, slip_probability: float = 0.05, move_cost: float = 0.01, reward_std: float = 0.1
+    size: int = 12, *, success_probability: float = 0.95, move_cost: float = 0.01, reward_std: float = 0.1
 ) -> Tabular:
     """Dive for `size` steps. Only moving right at every one finds the treasure, and each such move costs.
 
@@ -71,12 +71,12 @@ def deep_sea(
 
     Args:
         size: The number of steps.
-        slip_probability: The probability that a move to the right goes left.
+        success_probability: The probability that a move to the right works. Otherwise it goes left.
         move_cost: The cost of trying to move right.
         reward_std: The standard deviation of the Gaussian noise on every step's reward.
     """
     size = check_horizon(checks.integer("size", size, low=1))
-    slip = checks.probability("slip_probability", slip_probability)
+    slip = 1 - checks.probability("success_probability", success_probability)
     move_cost, reward_std = (
         checks.number("move_cost", move_cost),
         checks.number("reward_std", reward_std, low=0),

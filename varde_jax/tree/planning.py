@@ -11,6 +11,7 @@ from jax import Array, lax
 from varde_jax.core import checks
 from varde_jax.core.moments import SummedMoments
 from varde_jax.core.random import Stream
+from varde_jax.engine.description import TracedReadError, code_version
 from varde_jax.engine.job import MOST_STEPS
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment, check_index
@@ -77,14 +78,31 @@ def plan(
     checks.key(key)
     check_search(problem, method, budget, trees=1)
     state = problem.start if state is None else problem.check_state(state)
-    found = _plan(problem, method, state, depth, key, budget=budget)
+    found = _plan(problem, method, state, depth, key, budget=budget, version=_version(problem, method))
     if not checks.is_traced(found):
         found.check()
     return found
 
 
-@partial(jax.jit, static_argnames="budget")
-def _plan(problem: Environment, method: Method, state: Any, depth: Array, key: Array, *, budget: int) -> Plan:
+def _version(problem: Environment, method: Method) -> object:
+    """What changes whenever the search must be traced again."""
+    try:
+        return code_version(problem), code_version(method)
+    except TracedReadError:
+        return object()
+
+
+@partial(jax.jit, static_argnames=("budget", "version"))
+def _plan(
+    problem: Environment,
+    method: Method,
+    state: Any,
+    depth: Array,
+    key: Array,
+    *,
+    budget: int,
+    version: object,
+) -> Plan:
     stream = Stream.from_key(key)
     state, known = problem.nearest_state(state)
     faults = Faults.none()._replace(bad_root=~known | (depth < 0) | (depth > problem.horizon))

@@ -109,8 +109,8 @@ def make_run(
         raise ValueError("the start state has no legal action, so there is nothing to search")
     optimum = None
     if root_values is not None:
-        numbers = root_values.__array_namespace__()
-        regrets = numbers.where(root_values > -jnp.inf, root_values.max() - root_values, 0.0)
-        size = numbers.where(root_values > -jnp.inf, abs(root_values), 0.0).max()
+        xp = checks.numerics(root_values)
+        regrets = xp.where(root_values > -jnp.inf, root_values.max() - root_values, 0.0)
+        size = xp.where(root_values > -jnp.inf, abs(root_values), 0.0).max()
         optimum = Optimum(root_values.max(), regrets, regrets > 1e-9 * size)
     return TreeRun(environment, method, evaluation, optimum, budget)

@@ -170,9 +170,9 @@ def _root_values(problem: Custom, values: Any) -> Any:
     if not np.iterable(values) or len(values) != problem.actions:  # type: ignore[arg-type]
         raise ValueError(f"root_values must have one number for each of the {problem.actions} actions")
     legal = problem.legal(problem.start)
-    numbers: Any = jnp if checks.is_traced((legal, values)) else np
-    values = checks.array("root_values", numbers.where(legal, numbers.asarray(values), 0), ndim=1)
-    return numbers.where(legal, values, -np.inf)
+    xp = checks.numerics((legal, values))
+    values = checks.array("root_values", xp.where(legal, xp.asarray(values), 0), ndim=1)
+    return xp.where(legal, values, -np.inf)
 
 
 def _arrays(name: str, value: Any) -> Any:

@@ -1,19 +1,17 @@
-"""`varde reproduce STUDY`. Each public module here is a study, with `add_arguments` and `run`."""
+"""`varde reproduce STUDY`. Each study is a module with `add_arguments` and `run`."""
 
-import importlib
-import pkgutil
 from typing import Any
+
+from varde_jax.cli.reproduce import bandits, policy, theory, tree_search
+
+_STUDIES = {"bandits": bandits, "policy": policy, "theory": theory, "tree-search": tree_search}
 
 
 def register(commands: Any) -> None:
     """Add the command and its studies to an argparse set of sub-commands."""
     parser = commands.add_parser("reproduce", help="run one of the paper's studies")
     studies = parser.add_subparsers(dest="study", required=True)
-    for found in pkgutil.iter_modules(__path__):
-        if not found.name.startswith("_"):
-            module = importlib.import_module(f"{__name__}.{found.name}")
-            study = studies.add_parser(
-                found.name.replace("_", "-"), help=module.__doc__, description=module.__doc__
-            )
-            module.add_arguments(study)
-            study.set_defaults(run=module.run)
+    for name, module in _STUDIES.items():
+        study = studies.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(study)
+        study.set_defaults(run=module.run)
