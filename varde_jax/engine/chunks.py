@@ -7,9 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from varde_jax.core.protocol import Run
+from varde_jax.core.protocol import RUNS, Run
 from varde_jax.core.random import Stream
-from varde_jax.engine.batch import play_batch, run_indices
 
 _CPU_CHUNK = 512
 """On a CPU this many small runs fit in the cache, and amortise the cost of starting each kernel."""
@@ -43,9 +42,8 @@ def available_cores() -> int:
 
 def bytes_per_run(run: Run, checkpoints: tuple[int, ...], names: tuple[str, ...]) -> int:
     """The memory that one run's state and outcome take."""
-    stream = Stream.from_seed(0)
-    outcome = play_batch.eval_shape(run, stream, run_indices(0, 1), checkpoints=checkpoints, names=names)
-    return _size(_state.eval_shape(run, stream)) + _size(outcome)
+    state, metrics = _unplayed.eval_shape(run, Stream.from_seed(0))
+    return _size(state) + len(checkpoints) * _size([metrics[name] for name in names])
 
 
 def require_memory(size: int, runs: int, device: Any, advice: str) -> None:
@@ -88,7 +86,15 @@ def plan_chunks(
     return chunk_size, workers
 
 
-_state = jax.jit(lambda run, stream: run.init(stream))
+@jax.jit
+def _unplayed(run: Run, root: Stream) -> Any:
+    """A batch of one state and its metrics. The steps change no shape, and are slow to trace."""
+
+    def measured(stream: Stream) -> Any:
+        state = run.init(stream)
+        return state, run.metrics(state, 1)
+
+    return jax.vmap(measured, axis_name=RUNS)(root.at(np.arange(1)))
 
 
 def _size(shapes: Any) -> int:

@@ -37,6 +37,8 @@ def largest(values: Array, among: Array | bool = True) -> Array:
 
 def best(values: Array, among: Array) -> Array:
     """Marks the entries that tie for the largest of those that `among` marks."""
+    # Computed twice, a value may be rounded in two ways, and then not even equal itself.
+    values = materialise(values)
     return among & (values >= largest(values, among))
 
 
