@@ -21,6 +21,7 @@ DOMAINS = {
     "mdp": (mdp, mdp.Method, TWO_STATES, 1200, "value_gap"),
 }
 ARGUMENTS = {"bandit.sh_var": {"variances": [0.09] * 3}}
+CHEAPER = {"mdp.psrl": {"max_draws": 3}}
 METHODS = {
     f"{domain}.{name}": make
     for domain, (module, kind, *_) in DOMAINS.items()
@@ -31,7 +32,7 @@ STREAMS = 32
 
 def prepared(name):
     *_, problem, budget, loss = DOMAINS[name.partition(".")[0]]
-    return problem.prepare(METHODS[name](**ARGUMENTS.get(name, {})), budget), budget, loss
+    return problem.prepare(METHODS[name](**(ARGUMENTS | CHEAPER).get(name, {})), budget), budget, loss
 
 
 def in_legs(run, streams, marks):

@@ -111,7 +111,7 @@ def every_method() -> None:
         "UGapE": bandit.ugap_e(),
     }
     columns_by_instance = [
-        wall_race({name: ours(method, instance, 0.25) for name, method in methods.items()}, rounds=3)
+        wall_race({name: ours(method, instance) for name, method in methods.items()}, rounds=3)
         for instance in (BAI1, INSTANCES["TWOGOOD20"])
     ]
     rows = [[name, *(columns(timings[name])[0] for timings in columns_by_instance)] for name in methods]

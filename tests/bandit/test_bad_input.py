@@ -61,7 +61,7 @@ def test_a_bad_argument_is_named_before_anything_compiles(call, message, compila
     assert compilations == []
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("bad", [np.nan, pytest.param(np.inf, marks=pytest.mark.full)])
 @pytest.mark.parametrize(
     "method", [bandit.varde(), bandit.successive_rejects(), bandit.as_run(bandit.ucb_e())]
 )

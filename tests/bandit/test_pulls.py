@@ -89,7 +89,9 @@ def test_methods_as_run(name):
     assert compare(GAUSSIAN, bandit.as_run(method), loop) >= 0.9
 
 
-@pytest.mark.parametrize("name", ["sr", "sh", "cr_c"])
+@pytest.mark.parametrize(
+    "name", ["sh", *(pytest.param(name, marks=pytest.mark.full) for name in ("sr", "cr_c"))]
+)
 def test_exact_ties_in_an_elimination_follow_the_textbook(name):
     assert compare(BERNOULLI, *CASES[name]) == 1
 

@@ -187,7 +187,7 @@ def test_ocba_divides_a_million_pulls_as_a_peer_does(means, variances, pulls):
 def field(means, variances, counts):
     leader = np.argmax(means)
     gaps = np.maximum(means[leader] - means, LEAST_GAP)
-    return Field(leader, np.arange(len(means)) == leader, *map(np.float32, (gaps, variances, counts)))
+    return Field(leader, np.arange(len(means)), *map(np.float32, (gaps, variances, counts)))
 
 
 def test_the_knowledge_gradient_is_the_expected_rise_of_the_highest_mean():

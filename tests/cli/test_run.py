@@ -70,7 +70,7 @@ def test_a_file_runs_and_is_reported_with_labels_as_text(file, tmp_path):
     assert float(row["difference_low"]) == pytest.approx(ours.difference(base, "error").low)
 
     error = ours.estimate("error").scaled(100)
-    latex, markdown = ((out / f"results.{kind}").read_text(encoding="utf-8") for kind in ("tex", "md"))
+    latex, markdown = ((out / f"report.{kind}").read_text(encoding="utf-8") for kind in ("tex", "md"))
     assert r"\_mine \$x\textasciicircum{}\$ & $" in latex
     assert r"=VarDE 100\%, temperature=0.3 & " in latex
     assert rf"${error.mean:.1f} \pm {error.stderr:.1f}$ \\" in latex

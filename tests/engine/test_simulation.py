@@ -136,4 +136,5 @@ def test_compiled_programs_are_released_before_they_use_up_the_memory_mappings(m
 
     first, _, _, kept = map(mappings_after, (7, 9, 11, 13))
     monkeypatch.setattr(programs, "MOST_MAPPINGS", first)
+    programs._check_once.cache_clear()
     assert mappings_after(15) < kept

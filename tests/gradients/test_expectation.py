@@ -63,7 +63,10 @@ DIRECTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", DIRECTIONS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[FULL] * name.startswith(("gaussian", "bernoulli"))) for name in DIRECTIONS],
+)
 def test_varde_matches_central_differences_on_common_random_numbers(name):
     make, at, step = DIRECTIONS[name]
     _, slope = vj.gradient(lambda x, key: error(*make(x), budget=30, runs=12_500, key=key), at)
@@ -80,7 +83,14 @@ def test_varde_matches_central_differences_on_common_random_numbers(name):
     ("make", "at", "metric", "budget", "runs"),
     [
         (lambda x: (tree.synthetic_tree(), tree.uct(c=1, epsilon=x)), 0.5, "root_estimate", 100, 512),
-        (lambda x: (mdp.river_swim(4, discount=0.9), mdp.varde(temperature=x)), 1.0, "proximity", 300, 4096),
+        pytest.param(
+            lambda x: (mdp.river_swim(4, discount=0.9), mdp.varde(temperature=x)),
+            1.0,
+            "proximity",
+            300,
+            4096,
+            marks=FULL,
+        ),
     ],
     ids=["tree", "mdp"],
 )
@@ -107,6 +117,7 @@ def test_jit_grad_and_vmap_compose_and_agree():
     assert values[0] > values[1] > 0 > slope[0]
 
 
+@FULL
 def test_a_gradients_memory_does_not_grow_with_the_budget():
     problem = INSTANCES["BAI.4"].problem
 

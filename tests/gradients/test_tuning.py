@@ -13,7 +13,7 @@ FULL = pytest.mark.full
 BAI4, BUDGET = INSTANCES["BAI.4"]
 
 
-@pytest.mark.parametrize("start", [1, 0.01])
+@pytest.mark.parametrize("start", [pytest.param(1, marks=FULL), 0.01])
 @pytest.mark.parametrize("instance", [pytest.param("BAI.3", marks=FULL), "BAI.4"])
 def test_tuning_ends_within_half_a_point_of_a_fine_grid(instance, start):
     problem, budget = INSTANCES[instance]
@@ -37,10 +37,11 @@ def test_tuning_ends_within_half_a_point_of_a_fine_grid(instance, start):
 @pytest.mark.parametrize(
     ("problem", "method", "options"),
     [
-        (
+        pytest.param(
             tree.synthetic_tree(),
             tree.varde(temperature=0.05),
             {"budget": 300, "runs": 128, "final_runs": 4096},
+            marks=FULL,
         ),
         (mdp.river_swim(5), mdp.varde(temperature=3), {"budget": 2500, "runs": 256}),
     ],

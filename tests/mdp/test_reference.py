@@ -67,6 +67,7 @@ def test_a_quick_subset(cell):
     check(cell, "F5", 256)
 
 
+@pytest.mark.full
 def test_psrl_where_it_struggles():
     check("psrl", "R10", 64)
 

@@ -147,6 +147,7 @@ def test_a_nan_influence_is_a_fault():
         play(mdp.river_swim(3), mdp.varde(decision=lambda q: jnp.sqrt(-q).sum()), 50)
 
 
+@pytest.mark.full
 def test_memory_does_not_grow_with_the_budget():
     def needed(budget):
         run = on_device(mdp.forked_river_swim(25).prepare(mdp.varde(), budget))

@@ -35,6 +35,7 @@ def test_the_bootstrap_gives_a_means_standard_error():
     assert bootstrap(np.mean, values, 0).stderr == pytest.approx(values.std() / 20, rel=4 / np.sqrt(2000))
 
 
+@pytest.mark.full
 def test_with_an_idle_floor_the_variance_reaches_its_limit():
     size = Size(runs=1000, stretch=0.3)
     assert z_score(STUDIES["optimal-shares"](size).measurements[1].estimate, 1) < 4

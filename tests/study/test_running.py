@@ -61,6 +61,7 @@ def test_selecting_says_what_is_wrong(study):
         study.select(temperature=0.2)
 
 
+@pytest.mark.full
 def test_a_grid_of_twenty_by_twenty_is_traced_once(compilations):
     traces = []
 

@@ -36,6 +36,7 @@ def test_gymnax_episodes_follow_the_tree_through_float_states(gymnax):
     assert result.estimate("policy_value").mean == pytest.approx(20)
 
 
+@pytest.mark.full
 def test_search_beats_random_play_at_2048():
     env, games, moves = pgx.make("2048"), 8, 150
     problem = tree.from_pgx(env, env.init(KEY), horizon=3)

@@ -45,8 +45,8 @@ def test_exact_values(instance):
     [
         ("synthetic_tree", "VarDE", 512),
         ("frozen_lake", "UCT", 128),
-        ("sailing", "DENTS", 32),
-        ("taxi", "TENTS", 64),
+        pytest.param("sailing", "DENTS", 32, marks=pytest.mark.full),
+        pytest.param("taxi", "TENTS", 64, marks=pytest.mark.full),
     ],
 )
 def test_a_quick_subset_agrees(instance, name, runs):

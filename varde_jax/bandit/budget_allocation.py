@@ -8,16 +8,22 @@ from varde_jax.core import table
 
 
 class OCBA(PlugIn):
-    def choose(self, field: Field, key: Array) -> Array:
+    def shares(self, field: Field) -> Array:
+        """The share of all pulls that each arm is due."""
         ratios = field.each(lambda field: field.of_rivals(field.variance / field.gap**2, 0))
         squares = field.each(lambda field, ratios: ratios**2 / field.variance, tables=(ratios,))
         leader = table.materialise(jnp.sqrt(field.of_leader(field.variance) * table.total(squares)))
-        whole, pulls = table.total(ratios) + leader, table.total(field.count) + 1
 
-        def shortfall(field: Field, leader: Array, whole: Array, pulls: Array, ratios: Array) -> Array:
-            return field.of_rivals(ratios, leader) / whole * pulls - field.count
+        def share(field: Field, leader: Array, whole: Array, ratios: Array) -> Array:
+            return field.of_rivals(ratios, leader) / whole
 
-        return table.argmax(field.each(shortfall, leader, whole, pulls, tables=(ratios,)))
+        return field.each(share, leader, table.total(ratios) + leader, tables=(ratios,))
+
+    def choose(self, field: Field, key: Array) -> Array:
+        def shortfall(field: Field, pulls: Array, shares: Array) -> Array:
+            return shares * pulls - field.count
+
+        return table.argmax(field.each(shortfall, table.total(field.count) + 1, tables=(self.shares(field),)))
 
 
 def ocba(*, prior_weight: float = 3.0, warm_start: int = 2, warm_share: float = 0.4) -> OCBA:

@@ -13,6 +13,9 @@ from varde_jax.core.random import Stream
 _CPU_CHUNK = 512
 """On a CPU this many small runs fit in the cache, and amortise the cost of starting each kernel."""
 
+_TINY_RUN = 512
+"""The bytes up to which twice as many runs fit."""
+
 _LARGE_RUN = 2**18
 """The bytes above which a run, such as a search tree, is large: a full chunk of them outgrows any cache."""
 
@@ -80,7 +83,11 @@ def plan_chunks(
             # Padding is dear here, so the runs are shared evenly between the fewest rounds of chunks.
             rounds = math.ceil(runs / (workers * min(max(room, NARROWEST), _LARGE_CHUNK)))
             return math.ceil(runs / (workers * rounds)), workers
-        wanted = min(_CPU_CHUNK, math.ceil(runs / workers)) if on_cpu else min(_ACCELERATOR_CHUNK, runs)
+        wanted = (
+            min(_CPU_CHUNK * (1 + (size <= _TINY_RUN)), math.ceil(runs / workers))
+            if on_cpu
+            else min(_ACCELERATOR_CHUNK, runs)
+        )
         # Powers of two, so that few widths are ever compiled.
         chunk_size = min(2 ** math.ceil(math.log2(wanted)), 2 ** int(math.log2(max(room, NARROWEST))))
     return chunk_size, workers

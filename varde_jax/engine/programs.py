@@ -1,6 +1,8 @@
 """Room for compiled programs in a long-lived process."""
 
+import functools
 import sys
+import time
 from pathlib import Path
 
 import jax
@@ -11,6 +13,12 @@ MOST_MAPPINGS = 40_000
 
 def make_room() -> None:
     """Release every compiled program if the process is short of memory mappings. Call it before compiling."""
+    _check_once(int(time.monotonic()))
+
+
+@functools.lru_cache(maxsize=1)
+def _check_once(second: int) -> None:
+    # Counting takes up to 30 ms, which would slow a loop of small calls, and a second compiles only a few programs.
     if mappings() > MOST_MAPPINGS:
         jax.clear_caches()
 
