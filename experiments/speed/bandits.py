@@ -57,7 +57,7 @@ def against_baselines() -> None:
             for batch in (runs // 64, runs // 16, runs // 2)
         },
     }
-    timings = wall_race(contenders)
+    timings = wall_race(contenders, rounds=15)
     rows = [
         [
             name,
