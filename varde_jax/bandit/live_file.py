@@ -121,10 +121,11 @@ def _require_same(path: str | os.PathLike[str], stored: Any, given: Any) -> None
 
 
 def _without_new_settings(given: Any, stored: Any) -> Any:
-    """`given` less the fields that a later release has added to the library's own classes."""
-    if not (isinstance(given, dict) and isinstance(stored, dict)) or {"members", "source"} & given.keys():
+    """`given` less the fields that a later release has added. A user's code must be as it was."""
+    if not (isinstance(given, dict) and isinstance(stored, dict)) or "source" in given:
         return given
-    return {key: _without_new_settings(value, stored[key]) for key, value in given.items() if key in stored}
+    kept = {key: _without_new_settings(value, stored[key]) for key, value in given.items() if key in stored}
+    return kept | {key: given[key] for key in given.keys() & {"members"}}
 
 
 def _layout(array: np.ndarray) -> dict[str, Any]:
