@@ -1,6 +1,7 @@
 """`varde next`, and files of outcomes in experiment files."""
 
 import json
+import sys
 from collections import Counter
 
 import numpy as np
@@ -66,8 +67,24 @@ def test_a_continental_file_gives_the_same_advice(file, advice):
     assert advice() == clean
 
 
+def test_a_method_of_your_own_advises(file, advice, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    file.with_name("own_adviser.py").write_text(
+        "from varde_jax import bandit\n"
+        "class Worst(bandit.IndexMethod):\n"
+        "    sign: float\n"
+        "    def index(self, arm):\n"
+        "        return self.sign * arm.mean\n"
+        "worst = Worst(-1.0)\n"
+    )
+    result = advice("--method", "own_adviser:worst")
+    assert result["next"] == [min(result["arms"], key=lambda arm: arm["mean"])["name"]]
+    assert main(["next", str(file), "--method", "own_adviser:Worst"]) == 1
+    assert "with no arguments" in capsys.readouterr().err
+
+
 def test_pending_rows_count_towards_the_budget(file, advice):
-    file.write_text(TEXT + "NA,\n" * 40)
+    file.write_text(TEXT + "NA,\n" * 30 + "NA,NA\n" * 10)
     result = advice("--pending", "--batch", "10")
     assert (result["arms"][0]["pending"], result["next"]) == (40, ["007"] * 4)
 

@@ -83,6 +83,38 @@ def test_further_methods_problems_and_budgets_add_only_their_cells(tmp_path, pla
         run(tmp_path)
 
 
+def test_a_changed_method_is_redone_alone_and_only_on_request(tmp_path, played):
+    run(tmp_path)
+    changed = {"methods": {"VarDE": bandit.varde(temperature=0.2), "Uniform": bandit.uniform()}}
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match="name a method in redo"):
+        run(tmp_path, **changed, redo=["Uniform"])
+    assert contents(tmp_path) == before
+    played.clear()
+    for _ in range(2):  # the second time it has not changed
+        run(tmp_path, **changed, redo="VarDE")
+        assert played == [range(1100)]
+    assert_same_study(vj.load_study(tmp_path), run(**changed))
+
+    alone = {"methods": {"Uniform": bandit.uniform()}}
+    run(tmp_path, **alone, redo=["VarDE"])
+    assert_same_study(vj.load_study(tmp_path), run(**alone))
+    assert vj.load_study(tmp_path).finished and len(list(tmp_path.glob("cells/*"))) == 1
+    assert_same_study(run(tmp_path), run())
+
+
+def test_a_method_that_failed_can_be_mended(tmp_path):
+    class Fixed(bandit.Method):
+        arm: int
+
+        def select(self, state, arms, key):
+            return self.arm
+
+    with pytest.raises(ValueError, match="no valid arm"):
+        run(tmp_path, methods={"VarDE": bandit.varde(), "mine": Fixed(7)})
+    assert run(tmp_path, methods={"VarDE": bandit.varde(), "mine": Fixed(0)}).finished
+
+
 @pytest.mark.parametrize("target", [{"runs": 4000}, {"runs": None, "width": 0.03}], ids=str)
 @pytest.mark.parametrize("chunks", [3, 11])
 def test_ctrl_c_keeps_the_work_and_resumes_exactly(tmp_path, monkeypatch, target, chunks):
@@ -95,7 +127,7 @@ def test_ctrl_c_keeps_the_work_and_resumes_exactly(tmp_path, monkeypatch, target
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(running, "extended", interrupted)
-        run(tmp_path, **target)
+        run(tmp_path, **target, chunk_size=512)
     assert sum(result.runs for _, result in vj.load_study(tmp_path)) > 256 * chunks
     assert not vj.load_study(tmp_path).finished
     assert_same_study(run(tmp_path, **target), run(**target))
@@ -116,7 +148,7 @@ def test_ctrl_c_keeps_the_work_and_resumes_exactly(tmp_path, monkeypatch, target
         ),
         ({"methods": {"VarDE": bandit.ucb_e(), "Uniform": bandit.uniform()}}, "was VarDE and is now UCBE"),
         ({"methods": {"VarDE": bandit.varde()}}, "methods.Uniform is stored but not given"),
-        ({"budgets": 40}, r"budgets.p\[0\] was 30 and is now 40"),
+        ({"budgets": 40}, "p, VarDE, budget=30 is stored but not given"),
         ({"record": []}, "record was"),
         ({"runs": 1000}, "runs must be at least the 1,100"),
     ],

@@ -158,9 +158,9 @@ def _parse(
     names, arms = _number_arms(cells[0], rows)
     pending = np.zeros(len(names), np.int64)
     if allow_pending and header.outcome is not None and not header.counts:
-        known = np.array(list(map(bool, cells[1])), bool)
+        known = np.array([cell not in ("", "NA") for cell in cells[1]], bool)
         pending, arms = np.bincount(arms[~known], minlength=len(names)), arms[known]
-        rows, cells = list(itertools.compress(rows, known)), [[], list(filter(None, cells[1]))]
+        rows, cells = list(itertools.compress(rows, known)), [[], list(itertools.compress(cells[1], known))]
 
     labelled = bool(worth) and header.outcome is not None
     first = 2 if labelled else 1

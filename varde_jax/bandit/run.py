@@ -133,8 +133,8 @@ class BanditRun(Run):
         invalid = progress.invalid | (answer < 0) | (answer >= len(self.gaps))
         return {
             "a reward was NaN or infinite, or so large that its square overflowed": ~finite,
-            "the method chose no valid arm: a score or influence was NaN, or an index out of range": finite
-            & invalid,
+            "the method chose no valid arm: a score or influence was NaN, as 0/0 is for an arm not yet pulled, "
+            "or an index was out of range": finite & invalid,
         }
 
     def _arms(self, moments: Moments, step: Any) -> Arms:

@@ -152,7 +152,7 @@ def _call(table: dict[str, Any], known: dict[str, Callable[..., Any]], others: t
             f"use is missing{f' (is {hint!r} meant to be it?)' if hint else ''}: name one of {', '.join(known)}"
         )
     use = table["use"]
-    make = _import(use) if isinstance(use, str) and ":" in use else known[checks.choice("use", use, known)]
+    make = load(use) if isinstance(use, str) and ":" in use else known[checks.choice("use", use, known)]
     arguments = {key: value for key, value in table.items() if key != "use"}
     if not callable(make) or isinstance(make, decision.Decision):
         if arguments:
@@ -177,7 +177,7 @@ def _argument(key: str, value: Any) -> Any:
     """A table with `use` is a decision variable or another object to build; one with `function` is not called."""
     with _at(key):
         if isinstance(value, dict) and set(value) == {"function"}:
-            return _import(value["function"])
+            return load(value["function"])
         if isinstance(value, str) and re.fullmatch(r"[\w.]+:\w+", value):
             raise ValueError(f'to pass a function, write {{ function = "{value}" }}')
         if isinstance(value, dict) and ("use" in value or key == "decision"):
@@ -185,7 +185,8 @@ def _argument(key: str, value: Any) -> Any:
     return value
 
 
-def _import(name: str) -> Any:
+def load(name: str) -> Any:
+    """The object that `module:name` names."""
     try:
         return pkgutil.resolve_name(str(name).replace(".py:", ":"))
     except AttributeError as error:

@@ -14,7 +14,7 @@ from varde_jax import bandit
 from varde_jax.bandit.live import MOST_AT_ONCE
 from varde_jax.bandit.standings import Standing, Standings
 from varde_jax.cli import reading
-from varde_jax.cli.experiment import constructors
+from varde_jax.cli.experiment import constructors, load
 from varde_jax.cli.tables import format_text
 from varde_jax.core import checks
 
@@ -32,7 +32,11 @@ def register(commands: Any) -> None:
     add("--add", nargs="+", action="extend", default=[], metavar="NAME", help="arms not yet in the file")
     add("--budget", type=int, metavar="N", help="all the samples you can afford, those in the file included")
     add("--pending", action="store_true", help="a row with an empty outcome is a sample still awaited")
-    add("--method", metavar="NAME", help="a bandit method, with its default settings (default: auto_varde)")
+    add(
+        "--method",
+        metavar="NAME",
+        help="a bandit method with its default settings, or module:name (default: auto_varde)",
+    )
     add("--seed", type=int, default=0, metavar="N", help="it breaks ties (default: 0)")
     add("--json", action="store_true", help="print JSON, with every arm")
     reading.add_arguments(parser)
@@ -45,7 +49,7 @@ def run(options: argparse.Namespace) -> None:
         warnings.simplefilter("always", UserWarning)
         live = bandit.Live.from_csv(
             options.file,
-            _method(options.method),
+            _method(options.method, options.file.parent),
             **{name: getattr(options, name) for name in ("add", "pending", "budget", "seed")},
             **reading.keywords(options),
         )
@@ -61,9 +65,18 @@ def run(options: argparse.Namespace) -> None:
         print(_report(standings, asked, batch, options.better))
 
 
-def _method(name: str | None) -> bandit.Method | None:
+def _method(name: str | None, folder: Path) -> bandit.Method | None:
     if name is None:
         return None
+    if ":" in name:
+        sys.path.insert(0, str(folder.resolve()))
+        own = load(name)
+        try:
+            return own() if callable(own) else own
+        except TypeError as error:
+            raise ValueError(
+                f"--method must name a method, or what makes one with no arguments: {error}"
+            ) from error
     known = {
         name: make
         for name, make in constructors(bandit, bandit.Method).items()

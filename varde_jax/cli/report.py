@@ -1,7 +1,9 @@
 """`varde report`: the tables and figures of a stored study."""
 
 import argparse
+import io
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +71,6 @@ def write_report(study: Study, folder: Path, baseline: str | None = None) -> Non
     by_metric = [tables_of(metric) for metric in study.metrics]
     blocks = [block for each in by_metric for block in each]
     summary = _summary(study)
-    print(summary, end="\n\n")
-    for block in by_metric[0] if len(study) <= _PRINTED else ():
-        print(block.title, tables.format_text(block.header, block.rows), sep="\n", end="\n\n")
-
     columns = list(study.dimensions)
     rows = [
         row(columns, labels, result, metric)
@@ -80,11 +78,17 @@ def write_report(study: Study, folder: Path, baseline: str | None = None) -> Non
         | tables.difference_columns(difference(result, _names(labels)[1], metric))
         for labels, result, metric in entries(study)
     ]
-    tables.write_csv(folder / "report.csv", rows)
-    tables.write_text(folder / "report.md", tables.format_markdown(summary, blocks))
-    tables.write_text(folder / "report.tex", tables.format_latex(summary, blocks))
-    for name, figure in study_figures(study):
-        tables.write_figure(folder / f"{name}.png", figure)
+    # Every file is written before anything is printed, since a pipe such as `| head` may close.
+    with redirect_stdout(io.StringIO()) as written:
+        tables.write_csv(folder / "report.csv", rows)
+        tables.write_text(folder / "report.md", tables.format_markdown(summary, blocks))
+        tables.write_text(folder / "report.tex", tables.format_latex(summary, blocks))
+        for name, figure in study_figures(study):
+            tables.write_figure(folder / f"{name}.png", figure)
+    print(summary, end="\n\n")
+    for block in by_metric[0] if len(study) <= _PRINTED else ():
+        print(block.title, tables.format_text(block.header, block.rows), sep="\n", end="\n\n")
+    print(written.getvalue(), end="")
 
 
 def _names(labels: Labels) -> tuple[str, str]:

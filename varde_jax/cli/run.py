@@ -22,6 +22,14 @@ def register(commands: Any) -> None:
         "--width", type=float, metavar="W", help="the intervals' width, in place of the file's"
     )
     parser.add_argument("--chunk-size", type=int, metavar="N", help="runs that a device plays at once")
+    parser.add_argument(
+        "--redo",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="METHOD",
+        help="replace the stored results of these methods, if they have changed",
+    )
     parser.add_argument("--no-report", action="store_true", help="store the results only")
     cluster = parser.add_argument_group("many processes")
     cluster.add_argument(
@@ -40,7 +48,7 @@ def run(options: argparse.Namespace) -> None:
         name: getattr(options, name) for name in ("runs", "width") if getattr(options, name) is not None
     }
     try:
-        study = run_study(**arguments, out=options.out, chunk_size=options.chunk_size)
+        study = run_study(**arguments, out=options.out, redo=options.redo, chunk_size=options.chunk_size)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("the same command resumes from what is stored") from None
     if jax.process_index() == 0 and not options.no_report:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -22,13 +22,15 @@ SAVE_SECONDS = 5.0
 class Ledger:
     """Each cell's result so far. Only the first process writes, and only if there is a folder."""
 
-    def __init__(self, cells: list[Cell], launch: dict[str, Any]) -> None:
+    def __init__(self, cells: list[Cell], launch: dict[str, Any], redo: Collection[str]) -> None:
         self.cells = cells
         self.results = [Result(c.job.seed, c.job.checkpoints, c.job.run.describe(), {}) for c in cells]
         self._manifest: dict[str, Any] = {"launches": [launch]}
         self._writer: Folder | None = None
         self._files = list(range(len(cells)))
         self._unsaved: set[int] = set()
+        self._redo = redo
+        self._outdated: list[int] = []
         self._announced = False
         self._saved_at = time.monotonic()
 
@@ -69,19 +71,25 @@ class Ledger:
             stack.enter_context(folder.locked())
             self._writer = folder
         labels = [cell.labels for cell in self.cells]
-        self._manifest = folder.begin(describe_study(self.cells), labels, self._manifest["launches"][0])
+        self._manifest, self._outdated = folder.begin(
+            describe_study(self.cells), labels, self._manifest["launches"][0], self._redo
+        )
         # The same study may list its cells in another order.
-        files = {key_of(stored): index for index, stored in enumerate(self._manifest["cells"])}
+        files = {key_of(stored): index for index, stored in enumerate(self._manifest["cells"]) if stored}
         self._files = [files[key_of(each)] for each in labels]
         for index, file in enumerate(self._files):
-            self.results[index] = folder.read_cell(file, labels[index]) or self.results[index]
+            if file not in self._outdated:
+                self.results[index] = folder.read_cell(file, labels[index]) or self.results[index]
 
     def _save(self) -> None:
         self._saved_at = time.monotonic()
-        if not self._unsaved:
+        if not self._unsaved and (self._announced or not self._outdated):
             return
         if self._writer is not None:
             if not self._announced:
+                # In this order, a kill cannot leave old results under new settings.
+                for file in self._outdated:
+                    self._writer.discard(file)
                 self._writer.write_manifest(self._manifest)
             for index in sorted(self._unsaved):
                 self._writer.write_cell(self._files[index], self.cells[index].labels, self.results[index])

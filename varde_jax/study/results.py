@@ -117,7 +117,9 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
     """Read a stored study, finished or not. It is safe while the study runs, and runs none of its code."""
     store = Folder(folder)
     manifest = store.read_manifest()
-    cells = [(labels, store.read_cell(index, labels)) for index, labels in enumerate(manifest["cells"])]
+    cells = [
+        (labels, store.read_cell(index, labels)) for index, labels in enumerate(manifest["cells"]) if labels
+    ]
     # Cells that were added later take their places, in the order problem, budget, method.
     ranks: dict[Any, int] = {}
 

@@ -33,6 +33,7 @@ def run_study(
     checkpoints: Iterable[int] = (),
     record: Iterable[str] = (),
     out: str | os.PathLike[str] | None = None,
+    redo: Iterable[str] = (),
     chunk_size: int | None = None,
     workers: int | None = None,
     devices: Iterable[Any] | None = None,
@@ -54,6 +55,8 @@ def run_study(
         checkpoints: Earlier steps at which to measure too. Each cell takes those below its budget.
         out: A folder in which to store the results as they come. The same call resumes from it, and a call
             for more runs, a smaller width, or further problems, methods or budgets adds only what is needed.
+        redo: The labels of methods that may have changed or gone since their results were stored in `out`. If
+            one has, those results are deleted. Otherwise such a change is refused.
 
     >>> from varde_jax import bandit, sweep
     >>> problems = {"three arms": bandit.gaussian([0.5, 0.3, 0.2], [0.3, 0.3, 0.1])}
@@ -74,7 +77,7 @@ def run_study(
     }
     launch |= {"device": used[0].device_kind, "devices": len(used), "processes": jax.process_count()}
 
-    ledger = Ledger(cells, launch)
+    ledger = Ledger(cells, launch, checks.items("redo", redo))
     with ledger.stored_in(out):
         if (stored := max(result.runs for result in ledger.results)) > target.runs:
             raise ValueError(

@@ -4,8 +4,8 @@ from typing import Any
 
 import jax
 
-from varde_jax.engine.description import describe
-from varde_jax.study.design import Cell, name_of, split_labels
+from varde_jax.engine.description import describe, differences
+from varde_jax.study.design import Cell, Labels, name_of, split_labels
 
 REVISION = 1
 """Raise this when a release changes what a seed gives, so that old and new runs are never summed together."""
@@ -37,19 +37,26 @@ def describe_study(cells: list[Cell]) -> dict[str, Any]:
     }
 
 
-def without_additions(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
-    """The `given` settings less the problems, methods and budgets that a stored study does not have yet."""
-    kept = {
-        kind: {name: each for name, each in given[kind].items() if name in stored[kind]}
-        for kind in ("problems", "methods")
+def method_changed(stored: dict[str, Any], given: dict[str, Any], cell: Labels) -> bool:
+    """Whether the method of a stored cell is now another, or is gone."""
+    name = name_of(split_labels(cell)[1])
+    return any(differences(stored["methods"][name], given["methods"].get(name)))
+
+
+def conflicts(stored: dict[str, Any], given: dict[str, Any], played: list[Labels]) -> list[str]:
+    """A sentence for each change of settings that would alter the results of the `played` cells."""
+    if not played:
+        return []
+    parts = [split_labels(labels) for labels in played]
+    longest = max(int(place.pop("budget")) for place, _ in parts)
+    names = {
+        "problems": {name_of(place) for place, _ in parts},
+        "methods": {name_of(method) for _, method in parts},
     }
-    budgets = {name: given["budgets"][name] for name in kept["problems"]}
-    budgets |= {
-        name: old for name, old in stored["budgets"].items() if set(old) <= set(budgets.get(name, ()))
-    }
-    longest = max(max(each) for each in stored["budgets"].values())
-    return (
-        given
-        | kept
-        | {"budgets": budgets, "checkpoints": [step for step in given["checkpoints"] if step < longest]}
-    )
+
+    def relevant(settings: dict[str, Any]) -> dict[str, Any]:
+        used = {kind: {n: each for n, each in settings[kind].items() if n in names[kind]} for kind in names}
+        checkpoints = [step for step in settings["checkpoints"] if step < longest]
+        return settings | used | {"budgets": None, "checkpoints": checkpoints}
+
+    return list(differences(relevant(stored), relevant(given)))

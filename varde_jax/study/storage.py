@@ -6,7 +6,7 @@ import json
 import os
 import platform
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -16,12 +16,11 @@ import filelock
 import numpy as np
 
 from varde_jax.core.protocol import Metric
-from varde_jax.engine.description import differences
 from varde_jax.engine.files import replacing
 from varde_jax.engine.result import Result
 from varde_jax.engine.tally import Tally
-from varde_jax.study.design import Labels, key_of
-from varde_jax.study.settings import without_additions
+from varde_jax.study.design import Labels, key_of, name_of
+from varde_jax.study.settings import conflicts, method_changed
 
 FORMAT = 1
 _SUMS = ("origin", "total", "squares", "groups")
@@ -47,30 +46,40 @@ class Folder:
         with lock:
             yield
 
-    def begin(self, settings: dict[str, Any], cells: list[Labels], launch: dict[str, Any]) -> dict[str, Any]:
-        """The manifest for a launch of this study, not yet written.
+    def begin(
+        self, settings: dict[str, Any], cells: list[Labels], launch: dict[str, Any], redo: Collection[str]
+    ) -> tuple[dict[str, Any], list[int]]:
+        """The manifest for a launch of this study, not yet written, and the numbers of the cells to `discard`.
 
-        Cells that the folder lacks are numbered after its own. One that holds another study is refused.
+        Those are the cells that it no longer has, and those of the methods in `redo` that have changed. New
+        cells are numbered after the old. A study that conflicts with the other stored results is refused.
         """
         if self._manifest.exists():
             manifest = self.read_manifest()
-            stored, given = manifest["settings"], {key_of(labels) for labels in cells}
-            found = list(differences(stored, without_additions(settings, stored))) or [
-                f"the cell {each} is stored but not given"
-                for each in manifest["cells"]
-                if key_of(each) not in given
-            ]
-            if found:
-                more = f", and {len(found) - 3} more" if len(found) > 3 else ""
-                raise ValueError(
-                    f"{self.path} holds a study with other settings: {'; '.join(found[:3])}{more}. "
-                    "Restore them, or use another folder"
-                )
         elif any(self.path.glob("cells/*.npz")):
             raise ValueError(f"{self.path} has results but no study.json to say whose: use another folder")
         else:
             manifest = {"format": FORMAT, "settings": settings, "cells": [], "launches": []}
-        held = {key_of(labels) for labels in manifest["cells"]}
+        stored, given = manifest["settings"], {key_of(labels) for labels in cells}
+        old = {index: labels for index, labels in enumerate(manifest["cells"]) if labels is not None}
+        redone = {
+            i for i, each in old.items() if each["method"] in redo and method_changed(stored, settings, each)
+        }
+        gone = {index for index, labels in old.items() if key_of(labels) not in given}
+        played = [index for index in old if index not in redone and self._cell(index).exists()]
+        found = conflicts(stored, settings, [old[index] for index in played])
+        found = found or [
+            f"{name_of(old[index])} is stored but not given" for index in played if index in gone
+        ]
+        if found:
+            more = f", and {len(found) - 3} more" if len(found) > 3 else ""
+            redoing = "name a method in redo to replace its results, " * found[0].startswith("methods")
+            raise ValueError(
+                f"{self.path} holds a study with other settings: {'; '.join(found[:3])}{more}. "
+                f"Restore them, {redoing}or use another folder"
+            )
+        held = set(map(key_of, old.values()))
+        manifest["cells"] = [None if index in gone else each for index, each in enumerate(manifest["cells"])]
         manifest["cells"] += [labels for labels in cells if key_of(labels) not in held]
         manifest["settings"] = settings
         versions = {name: version(name) for name in ("varde-jax", "jax", "jaxlib", "numpy")}
@@ -78,7 +87,11 @@ class Folder:
         manifest["launches"].append(
             {"time": now, **launch, "versions": versions | {"python": platform.python_version()}}
         )
-        return manifest
+        return manifest, sorted(redone | gone)
+
+    def discard(self, index: int) -> None:
+        """Delete the result of a cell, if it has one."""
+        self._cell(index).unlink(missing_ok=True)
 
     def read_manifest(self) -> dict[str, Any]:
         """The settings, the cells' labels and the launches."""
