@@ -25,4 +25,7 @@ def _check_once(second: int) -> None:
 
 def mappings() -> int:
     """The memory mappings of this process, where they are limited."""
-    return Path("/proc/self/maps").read_bytes().count(b"\n") if sys.platform == "linux" else 0
+    if sys.platform != "linux":
+        return 0
+    with Path("/proc/self/maps").open("rb") as lines:
+        return sum(1 for _ in lines)
