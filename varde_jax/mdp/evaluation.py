@@ -9,7 +9,7 @@ from jax import Array
 from varde_jax.core import checks
 from varde_jax.core.protocol import SHARE, Metric
 from varde_jax.core.pytree import Pytree, static
-from varde_jax.mdp.batching import separately
+from varde_jax.mdp.batching import materialise, separately
 from varde_jax.mdp.planning import SparseModel, chosen
 
 if TYPE_CHECKING:
@@ -62,8 +62,13 @@ class Judge(Pytree):
         loss = separately(SparseModel.values, self.losses, policy)
         loss = jnp.clip(jnp.where(self.scored, loss, 0).max(), 0, self.worst_loss)
         return {
-            "proximity": 1 - loss / self.best,
+            "proximity": 1 - _ratio(loss, self.best),
             "optimal": (chosen(self.losses.rewards, policy) == 0).all(),
             "value_gap": loss,
-            "relative_gap": loss / jnp.where(self.worst_loss > 0, self.worst_loss, 1),
+            "relative_gap": _ratio(loss, jnp.where(self.worst_loss > 0, self.worst_loss, 1)),
         }
+
+
+def _ratio(loss: Array, unit: Any) -> Array:
+    """`loss / unit`, rounded alike in every program. XLA turns only some divisions into products."""
+    return materialise(loss * (1 / unit))
