@@ -37,6 +37,7 @@ def test_no_arm_is_favoured_by_its_place(method):
 
 
 @every_method
+@pytest.mark.full
 def test_two_arms_anywhere_on_the_line(method):
     def errors(shift, stds=(0.3, 0.2)):
         problem = bandit.gaussian(np.array([0.0, 0.1]) + shift, stds)

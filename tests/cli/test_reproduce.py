@@ -61,6 +61,7 @@ def test_text_stays_text_in_a_csv(tmp_path):
     assert read(tmp_path / "t.csv") == [{"name": "'=A1", "value": "-1.5"}, {"name": 'a, "b"', "value": "2"}]
 
 
+@pytest.mark.full
 def test_the_command_keeps_what_it_compiles_for_the_next_call(tmp_path):
     (tmp_path / "so-far.csv").write_text("arm,outcome\na,1\na,3\nb,2\nb,2.5\n")
     program = "import sys, platformdirs; from varde_jax.cli.main import from_shell\n"

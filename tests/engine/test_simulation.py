@@ -129,6 +129,7 @@ def test_a_paired_difference_is_that_of_the_runs():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+@pytest.mark.full
 def test_compiled_programs_are_released_before_they_use_up_the_memory_mappings(monkeypatch):
     def mappings_after(budget):
         vj.simulate(bandit.gaussian([0, 1], 1), bandit.uniform(), budget=budget, runs=2)

@@ -37,16 +37,16 @@ def test_tuning_ends_within_half_a_point_of_a_fine_grid(instance, start):
 @pytest.mark.parametrize(
     ("problem", "method", "options"),
     [
-        pytest.param(
+        (
             tree.synthetic_tree(),
             tree.varde(temperature=0.05),
             {"budget": 300, "runs": 128, "final_runs": 4096},
-            marks=FULL,
         ),
         (mdp.river_swim(5), mdp.varde(temperature=3), {"budget": 2500, "runs": 256}),
     ],
     ids=["tree", "mdp"],
 )
+@pytest.mark.full
 def test_a_badly_set_method_improves_in_the_other_domains(problem, method, options):
     tuned = vj.tune(problem, method, parameters=["temperature"], steps=40, **options)
     print(tuned)

@@ -41,7 +41,8 @@ def test_instances(name):
 
 
 @pytest.mark.parametrize("instance", TABLE)
-@pytest.mark.parametrize("convention", [pytest.param("as_run", marks=FULL), "textbook"])
+@pytest.mark.parametrize("convention", ["as_run", "textbook"])
+@pytest.mark.full
 def test_each_convention_matches_the_independent_figures(convention, instance):
     methods = paper.methods(as_run=convention == "as_run")
     assert_agree(

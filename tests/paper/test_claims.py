@@ -13,9 +13,8 @@ from varde_jax.paper.claims.finding import bootstrap
 REFERENCE = json.loads((Path(__file__).parent / "variance_gap_reference.json").read_text())
 
 
-@pytest.mark.parametrize(
-    "temperature", [0.1, *(pytest.param(each, marks=pytest.mark.full) for each in (0.05, 0.15, 0.2, 0.5))]
-)
+@pytest.mark.parametrize("temperature", [0.05, 0.1, 0.15, 0.2, 0.5])
+@pytest.mark.full
 def test_the_variance_gap_matches_the_reference(temperature):
     steps = np.isin(linearisation.STEPS, REFERENCE["steps"])
     first, full = (each[:, steps] for each in linearisation.variances(temperature, Size(runs=1000)))

@@ -68,6 +68,7 @@ def test_four_devices_give_the_counts_of_one(tmp_path):
     assert_same_study(stored, expected)
 
 
+@pytest.mark.full
 def test_two_processes_give_the_counts_of_one(tmp_path):
     expected = write(tmp_path, "width = 0.025\nruns = 5003", as_run="true")
     with socket.socket() as probe:

@@ -120,9 +120,8 @@ def test_a_width_out_of_reach_is_reported():
     assert study.result().runs == 3000
 
 
-@pytest.mark.parametrize(
-    "target", [{"runs": 1000}, pytest.param({"width": 0.04}, marks=pytest.mark.full)], ids=str
-)
+@pytest.mark.parametrize("target", [{"runs": 1000}, {"width": 0.04}], ids=str)
+@pytest.mark.full
 def test_intervals_cover_the_closed_form(target):
     covered = []
     for seed in range(1500):

@@ -201,9 +201,8 @@ def test_identify_does_not_merge_states_whose_legal_actions_differ():
     assert vj.simulate(problem, tree.uct(), budget=20, runs=2, workers=1).estimate("policy_value").mean == 3
 
 
-@pytest.mark.parametrize(
-    "method", [tree.uct(), pytest.param(tree.auto_varde(), marks=pytest.mark.full)], ids=["tree", "graph"]
-)
+@pytest.mark.parametrize("method", [tree.uct(), tree.auto_varde()], ids=["tree", "graph"])
+@pytest.mark.full
 def test_sampled_evaluation_agrees_with_exact(method):
     generator = np.random.default_rng(0)
     moves = {

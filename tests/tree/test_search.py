@@ -45,12 +45,10 @@ def draws(seed, run):
     ("name", "edge_reward", "actions", "shape"),
     [
         ("dp", "running", 3, "tree"),
-        ("mean", "running", 3, "tree"),
         ("uct", "running", 3, "tree"),
         ("bts", "frozen", 3, "tree"),
         ("ments", "running", 3, "tree"),
         ("rents", "running", 3, "tree"),
-        ("dents", "running", 3, "tree"),
         ("tents", "running", vectors.SHORT + 1, "tree"),
         ("auto", "running", 3, "graph"),
         ("bellman", "running", 3, "hashed graph"),
@@ -58,6 +56,8 @@ def draws(seed, run):
         *(
             pytest.param(*case, marks=pytest.mark.full)
             for case in [
+                ("mean", "running", 3, "tree"),
+                ("dents", "running", 3, "tree"),
                 ("auto", "running", 3, "tree"),
                 ("auto", "running", vectors.SHORT + 1, "hashed graph"),
                 ("bellman", "running", 3, "tree"),
