@@ -80,6 +80,14 @@ def test_device_memory_does_not_grow_with_the_budget():
     assert scratch(10**6) == scratch(100)
 
 
+def test_no_kernel_is_split_between_threads():
+    lowered = jax.jit(jax.numpy.sin).lower(jax.ShapeDtypeStruct((2**22,), np.float32))
+    split = 'outer_dimension_partitions":["'
+    if split not in lowered.compile().as_text():
+        pytest.skip("XLA splits no kernel here")
+    assert split not in lowered.compile(programs.options(jax.devices()[0])).as_text()
+
+
 def test_float64_stays_inside_the_call():
     result = run(bandit.as_run(bandit.uniform()), per_run=True, workers=2)
     assert result.values("simple_regret").dtype == np.float64

@@ -18,9 +18,6 @@ from varde_jax.engine.chunks import NARROWEST, bytes_per_run, plan_chunks
 from varde_jax.engine.description import code_version
 from varde_jax.engine.job import Job
 
-_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-"""XLA stops at 256 bits by default, even where the processor has wider vectors."""
-
 
 @dataclass(frozen=True)
 class Resources:
@@ -102,7 +99,7 @@ def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[int],
             mesh=mesh,
             version=code_version(job.run),
         )
-        compiled = lowered.compile(_CPU_OPTIONS if devices[0].platform == "cpu" else None)
+        compiled = lowered.compile(programs.options(devices[0]))
 
     def play(first: int) -> Outcome:
         with jax.enable_x64(float64):  # threads do not inherit it

@@ -1,14 +1,27 @@
-"""Room for compiled programs in a long-lived process."""
+"""How programs are compiled, and room for them in a long-lived process."""
 
 import functools
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import jax
 
 MOST_MAPPINGS = 40_000
 """XLA's CPU programs take hundreds of memory mappings each, and it crashes at Linux's usual limit of 65,530."""
+
+
+def options(device: Any) -> dict[str, Any]:
+    """XLA's options for a program that every core runs at once, each with runs of its own."""
+    if device.platform != "cpu":
+        return {}
+    return {
+        # XLA stops at 256 bits by default, even where the processor has wider vectors.
+        "xla_cpu_prefer_vector_width": 512,
+        # This pass splits kernels of a few microseconds between threads, which can halve the speed.
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    }
 
 
 def make_room() -> None:

@@ -49,7 +49,7 @@ def gradient(
     )
     float64, once = jax.enable_x64.value, jax.value_and_grad(objective)
     programs.make_room()
-    compiled = jax.jit(once).lower(at, keys[0]).compile()
+    compiled = jax.jit(once).lower(at, keys[0]).compile(programs.options(jax.local_devices()[0]))
 
     def replicate(key: Array) -> Any:
         with jax.enable_x64(float64):

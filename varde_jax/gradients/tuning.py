@@ -1,7 +1,8 @@
 """`tune`: optimise a method's parameters by their smoothed gradient."""
 
+import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ from varde_jax.engine.chunks import available_cores
 from varde_jax.engine.estimate import Estimate, average
 from varde_jax.engine.job import MOST_RUNS, MOST_STEPS, prepare
 from varde_jax.engine.simulation import progress_bar, simulate
-from varde_jax.gradients.estimators import make_plan, raise_faults, smoothed_gradient
+from varde_jax.gradients.estimators import Measured, make_plan, raise_faults, smoothed_gradient
 from varde_jax.gradients.expected import check_run
 from varde_jax.gradients.parameters import Parameter, constants_of, parameters_of, with_leaves
 
@@ -151,7 +152,7 @@ def tune(
                 # The last counter keeps these streams apart from those of the final runs.
                 stream = root.at(task, 2**31 - 1)
                 return jax.device_get(
-                    smoothed_gradient(run, stream, smoothing, plan=plan, parameters=tuple(chosen.values()))
+                    _estimator()(run, stream, smoothing, plan=plan, parameters=tuple(chosen.values()))
                 )
 
         free = {each.index: each.to_free(leaves[each.index]) for each in chosen.values()}
@@ -198,6 +199,13 @@ def tune(
         changes.append(after.difference(before, metric))
     columns = {name: np.array([row[name] for row in history]) for name in history[0]}
     return Tuning(tuned, _values(tuned, chosen), columns, average(estimates), average(changes))
+
+
+@functools.cache
+def _estimator() -> Callable[..., Measured]:
+    """`smoothed_gradient` with the engine's options, which only an outermost `jit` may have."""
+    options = programs.options(jax.local_devices()[0])
+    return jax.jit(smoothed_gradient, static_argnames=("plan", "parameters"), compiler_options=options)
 
 
 def _choose(method: Any, names: Iterable[str] | None) -> dict[str, Parameter]:
