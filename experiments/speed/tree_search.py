@@ -19,8 +19,8 @@ TEMPERATURE, FLOOR, BUDGET, RUNS = 2.0, 1.0, 5000, 256
 VARDE = tree.varde(temperature=TEMPERATURE, variance_floor=FLOOR)
 
 
-def ours(budget: int) -> Contender:
-    simulate = partial(vj.simulate, PROBLEM, VARDE, budget=budget, runs=RUNS, progress=False)
+def ours(budget: int, **options: int) -> Contender:
+    simulate = partial(vj.simulate, PROBLEM, VARDE, budget=budget, runs=RUNS, progress=False, **options)
     return Contender(lambda: simulate().estimate("root_estimate").mean, budget * RUNS)
 
 
@@ -35,10 +35,11 @@ def against_baselines() -> None:
 
     contenders = {
         "varde_jax": ours(BUDGET),
+        "varde_jax, chunk_size=16": ours(BUDGET, chunk_size=16),
         "Numba": Contender(lambda: loop().mean(), BUDGET * RUNS),
         **{f"mctx, {runs} at once": muzero(runs) for runs in (1, 8)},
     }
-    timings = race(contenders, rounds=3)
+    timings = race(contenders, rounds=5)
     rows = [
         [name, f"{rate / 1e3:,.0f}", f"{seconds:.1f}", f"{timings['varde_jax'].rate / rate:.2f}"]
         for name, (rate, seconds) in timings.items()

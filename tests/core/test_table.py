@@ -11,6 +11,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from varde_jax.core import table
+from varde_jax.core.fences import materialise
 from varde_jax.core.random import Stream
 
 TABLES = np.arange(15, dtype=np.float32).reshape(3, 5)
@@ -38,10 +39,10 @@ def test_write_whatever_is_batched(batched):
     np.testing.assert_array_equal(jax.vmap(table.write, axes)(*arguments), expected)
 
 
-batched_argmax = jax.jit(jax.vmap(table.argmax))
+batched_argmax, batched_argmin = (jax.jit(jax.vmap(each)) for each in (table.argmax, table.argmin))
 
 
-@pytest.mark.parametrize("size", [2, 20, 21, 300])
+@pytest.mark.parametrize("size", [1, 20, 64, 65, 72, 603])
 @given(data=st.data())
 def test_argmax_takes_the_first_largest_and_never_a_nan(size, data):
     entries = st.sampled_from([-np.inf, -1.0, 0.0, 2.5, np.inf])
@@ -51,17 +52,36 @@ def test_argmax_takes_the_first_largest_and_never_a_nan(size, data):
     assert [table.argmax(tables[0]), table.argmax(tables[1])] == [-1, tables[1].argmax()]
 
 
-@pytest.mark.parametrize("size", [5, 50])
+@pytest.mark.parametrize("size", [7, 70])
+def test_argmin_and_least_are_numpys_unless_an_entry_is_nan(size):
+    tables = np.random.default_rng(0).integers(-9, 9, (50, size)).astype(np.float32)
+    tables[0, 3], tables[1] = np.nan, np.inf
+    expected = [-1, *tables[1:].argmin(axis=1)]
+    assert batched_argmin(tables).tolist() == [table.argmin(row) for row in tables] == expected
+    np.testing.assert_array_equal(jax.jit(jax.vmap(table.least))(tables), tables.min(axis=1))
+
+
+@pytest.mark.parametrize("size", [20, 65, 603])
+def test_argmax_finds_an_entry_in_every_place(size):
+    places = np.arange(size)
+    alone, first_of_equals = np.eye(size, dtype=np.float32), np.triu(np.ones((size, size), np.float32))
+    np.testing.assert_array_equal(batched_argmax(alone), places)
+    np.testing.assert_array_equal(batched_argmax(first_of_equals), places)
+    np.testing.assert_array_equal(batched_argmax(np.where(alone, np.nan, first_of_equals)), -1)
+
+
+@pytest.mark.parametrize("size", [5, 100])
 def test_argmax_of_integers_is_exact(size):
     tables = np.full((2, size), np.iinfo(np.int32).min, np.int32)
     tables[1, 1:3] = 2**30, 2**30 + 1
-    assert batched_argmax(tables).tolist() == [0, 2]
+    assert batched_argmax(tables).tolist() == batched_argmin(~tables).tolist() == [0, 2]
+    assert [table.argmin(row) for row in ~tables] == [0, 2]
 
 
 @pytest.mark.parametrize("traced_bounds", [False, True])
 def test_repeat_under_nested_vmap_equals_a_plain_loop(traced_bounds):
     def body(cost, values, step):
-        best = table.argmax(table.materialise(values))
+        best = table.argmax(materialise(values))
         return table.write(values, best, table.read(values, best) - cost * step)
 
     def run(cost, values, stop):

@@ -5,6 +5,7 @@ from jax import Array
 
 from varde_jax.bandit.plug_in import Field, PlugIn, checked
 from varde_jax.core import table
+from varde_jax.core.fences import materialise
 
 
 class OCBA(PlugIn):
@@ -12,7 +13,7 @@ class OCBA(PlugIn):
         """The share of all pulls that each arm is due."""
         ratios = field.each(lambda field: field.of_rivals(field.variance / field.gap**2, 0))
         squares = field.each(lambda field, ratios: ratios**2 / field.variance, tables=(ratios,))
-        leader = table.materialise(jnp.sqrt(field.of_leader(field.variance) * table.total(squares)))
+        leader = materialise(jnp.sqrt(field.of_leader(field.variance) * table.total(squares)))
 
         def share(field: Field, leader: Array, whole: Array, ratios: Array) -> Array:
             return field.of_rivals(ratios, leader) / whole

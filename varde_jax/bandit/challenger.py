@@ -8,6 +8,7 @@ from jax import Array
 
 from varde_jax.bandit.plug_in import Field, PlugIn, checked
 from varde_jax.core import checks, table
+from varde_jax.core.fences import materialise
 from varde_jax.core.pytree import chance, scale
 from varde_jax.core.random import Stream
 
@@ -22,7 +23,7 @@ class TopTwo(PlugIn):
             field.of_leader(field.variance) / field.of_leader(field.count),
         )
         costs = field.gap**2 / (2 * (own + leaders)) + self.penalty * jnp.log(field.count)
-        rival = table.argmax(table.materialise(field.of_rivals(-costs, -jnp.inf)))
+        rival = table.argmin(materialise(field.of_rivals(costs, jnp.inf)))
         beta: Any = self.beta
         if beta is None:
             variance, count = table.read((field.variance, field.count), jnp.maximum(rival, 0))

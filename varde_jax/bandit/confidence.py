@@ -7,6 +7,7 @@ from jax import Array
 
 from varde_jax.bandit.method import Arms, IndexMethod, Method, Pull, after_warm_start
 from varde_jax.core import checks, table
+from varde_jax.core.fences import materialise
 from varde_jax.core.pytree import scale
 
 
@@ -53,9 +54,9 @@ class UGapE(Method):
         upper, lower = table.write((state.upper, state.lower), pull.arm, (mean + radius, mean - radius))
         first = table.argmax(upper)
         is_first = jnp.arange(arms.size) == first
-        second = table.argmax(jnp.where(is_first, -jnp.inf, upper))
+        second = table.argmax(materialise(jnp.where(is_first, -jnp.inf, upper)))
         bounds = jnp.where(is_first, table.read(upper, second), table.read(upper, first)) - lower
-        candidate = table.argmax(table.materialise(-bounds))
+        candidate = table.argmin(materialise(bounds))
         rival = jnp.where(candidate == first, second, first)
         choice = jnp.where(
             table.read(arms.count, candidate) <= table.read(arms.count, rival), candidate, rival

@@ -16,7 +16,7 @@ class AOAP(PlugIn):
         # the raised values, whose difference float32 would lose in a long run.
         variance, count = field.of_leader(field.variance), field.of_leader(field.count)
         separations = field.each(_separations, variance, count)
-        rival = jnp.maximum(table.argmax(-separations), 0)
+        rival = jnp.maximum(table.argmin(separations), 0)
         least = table.read(separations, rival)
 
         by_leader = table.least(field.each(_gains_by_leader, variance, count, least, tables=(separations,)))

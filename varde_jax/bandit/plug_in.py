@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from varde_jax.bandit.method import Arms, Method
 from varde_jax.core import checks, table
+from varde_jax.core.fences import materialise
 from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import Pytree, scale, static
 
@@ -21,12 +22,15 @@ def shrunk_variances(moments: Moments, prior_weight: Any) -> tuple[Array, Array]
     With S the squared deviations, the pooled variance is v̄ = Σ Sᵢ / Σ (Nᵢ − 1), and an arm's is
     (Sᵢ + ν·v̄) / (Nᵢ − 1 + ν) for a prior weight ν.
     """
-    freedom = jnp.maximum(moments.count - 1, 0).astype(float)
-    pooled = table.materialise(table.total(moments.squares) / jnp.maximum(table.total(freedom), 1))
+
+    def freedom(moments: Moments) -> Array:
+        return jnp.maximum(moments.count - 1, 0).astype(float)
+
+    pooled = materialise(table.total(moments.squares) / jnp.maximum(table.total(freedom(moments)), 1))
 
     def shrunk(moments: Moments, shared: tuple[Array, Array]) -> Array:
         unit, weight = shared
-        degrees = jnp.maximum(jnp.maximum(moments.count - 1, 0) + weight, LEAST_VARIANCE)
+        degrees = jnp.maximum(freedom(moments) + weight, LEAST_VARIANCE)
         return jnp.maximum((moments.squares / unit + weight) / degrees, LEAST_VARIANCE)
 
     return table.each(shrunk, moments, (jnp.where(pooled > 0, pooled, 1), prior_weight)), pooled
@@ -51,7 +55,7 @@ class Field(Pytree):
 
     def of_leader(self, values: Array) -> Array:
         """The leader's entry of a table."""
-        return table.materialise(table.read(values, self.leader))
+        return materialise(table.read(values, self.leader))
 
     def each(self, function: Callable[..., Array], *scalars: Array, tables: tuple[Array, ...] = ()) -> Array:
         """`function(self, *scalars, *tables)`, for one that works arm by arm, as one kernel: see `table.each`."""
@@ -86,9 +90,9 @@ class PlugIn(Method):
 
     def select(self, state: Any, arms: Arms, key: Array) -> Array:
         variance, pooled = shrunk_variances(arms.moments, self.prior_weight)
-        means = table.materialise(arms.moments.mean)
+        means = materialise(arms.moments.mean)
         leader = jnp.maximum(table.argmax(means), 0)  # a NaN mean is the run's to report
-        unit = table.materialise(lax.rsqrt(jnp.where(pooled > 0, pooled, 1)))
+        unit = materialise(lax.rsqrt(jnp.where(pooled > 0, pooled, 1)))
         field = Field(
             leader,
             jnp.arange(arms.size, dtype=jnp.int32),
@@ -100,7 +104,7 @@ class PlugIn(Method):
             variance,
             jnp.maximum(arms.count, 1).astype(float),
         )
-        fewest = table.argmax(-arms.count.astype(float))
+        fewest = table.argmin(arms.count)
         warming = (table.read(arms.count, fewest) < self.warm_rounds(arms.size, arms.budget)) | (pooled == 0)
         return jnp.where(warming, fewest, self.choose(field, key))
 

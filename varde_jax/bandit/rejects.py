@@ -11,6 +11,7 @@ from jax import Array
 
 from varde_jax.bandit.method import Arms, Method, Pull, after_warm_start, phase_at
 from varde_jax.core import checks, table
+from varde_jax.core.fences import materialise
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
 
@@ -115,8 +116,8 @@ class ContinuousRejects(Method):
         if self.aggressive:
             others = (jnp.sum(jnp.where(badness > -jnp.inf, badness, 0)) - worst_badness) / (state.active - 1)
         else:
-            runner_up = table.argmax(jnp.where(jnp.arange(arms.size) == worst, -jnp.inf, badness))
-            others = table.read(badness, runner_up)
+            rest = materialise(jnp.where(jnp.arange(arms.size) == worst, -jnp.inf, badness))
+            others = table.read(badness, table.argmax(rest))
 
         h = table.read(jnp.asarray(_harmonic(arms.size), float), state.active - 1)
         used = h * (arms.step - state.spent) / (arms.budget - state.spent)

@@ -10,6 +10,7 @@ from jax import Array
 
 from varde_jax.bandit.method import Arms, Method, Pull
 from varde_jax.core import checks, table
+from varde_jax.core.fences import materialise
 from varde_jax.core.moments import Moments, RunningMoments
 from varde_jax.core.protocol import SHARE, Metric, Run
 from varde_jax.core.pytree import static
@@ -155,7 +156,7 @@ def _pull(constants: tuple[BanditRun, Setup], progress: Progress, step: Array) -
     before = table.read(arms.moments, arm)
     # Keyed by arm and pull, so every method sees the same rewards from each arm.
     noise = setup.rewards.at(label, before.count)
-    reward = table.materialise(run.problem.sample(label, noise))
+    reward = materialise(run.problem.sample(label, noise))
     outcomes = run.problem.with_outcome(progress.outcomes, label, noise) if run.counts_outcomes else None
     moments, method = learn(run.method, progress.method, arms, arm, before, reward)
     return Progress(moments, method, progress.invalid | (arm != choice), outcomes)

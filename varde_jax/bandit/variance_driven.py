@@ -10,6 +10,7 @@ from jax import Array
 from varde_jax.bandit.method import Arms, IndexMethod, Pull
 from varde_jax.core import checks, table
 from varde_jax.core.decision import Decision, Separable, from_options
+from varde_jax.core.fences import materialise
 from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import scale, static
 from varde_jax.core.random import Stream
@@ -80,7 +81,7 @@ class VarDE(IndexMethod):
         def score(tables: tuple[Array, Moments], rest: tuple[VarDE, Arms]) -> Array:
             return rest[0]._score(jnp.log(jnp.abs(tables[0])), rest[1].replace(moments=tables[1]))
 
-        influence = table.materialise(self.decision.influence(self._means(arms)))
+        influence = materialise(self.decision.influence(self._means(arms)))
         return table.each(
             score, (influence, arms.moments), (self.replace(decision=None), arms.replace(moments=None))
         )

@@ -9,6 +9,7 @@ from jax import Array
 from varde_jax.bandit.method import Arms, Method, Pull
 from varde_jax.bandit.plug_in import shrunk_variances
 from varde_jax.core import checks, table
+from varde_jax.core.fences import materialise
 from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import chance, scale
 from varde_jax.core.random import Stream
@@ -54,7 +55,7 @@ class VarianceHalving(Method):
 
     def select(self, state: HalvingState, arms: Arms, key: Array) -> Array:
         needs = jnp.where(state.phase.active, self.need(state.phase.moments, state.order), -jnp.inf)
-        return table.read(state.order, jnp.maximum(table.argmax(table.materialise(needs)), 0))
+        return table.read(state.order, jnp.maximum(table.argmax(materialise(needs)), 0))
 
     def update(self, state: HalvingState, arms: Arms, pull: Pull) -> HalvingState:
         place, (active, moments) = table.read(state.places, pull.arm), state.phase

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
+from varde_jax.core.extremes import NO_ENTRY, first_extreme
+from varde_jax.core.fences import fence
 from varde_jax.core.random import Stream
 
 __all__ = ["argmax", "read", "write"]
@@ -22,8 +23,7 @@ __all__ = ["argmax", "read", "write"]
 T = TypeVar("T")
 C = TypeVar("C")
 
-NO_ENTRY = -1
-"""What `argmax` returns for a table that holds a NaN."""
+_first_largest, _first_smallest = first_extreme(largest=True), first_extreme(largest=False)
 
 
 def read(tables: T, index: ArrayLike) -> T:
@@ -40,10 +40,20 @@ def write(tables: T, index: ArrayLike, entries: Any) -> T:
     )
 
 
-@custom_vmap
 def argmax(table: Array) -> Array:
     """The lowest index of the largest entry, or −1 if an entry is NaN: a NaN never wins."""
-    return _argmax_of_rows(table)
+    return _first_largest(table)
+
+
+def argmin(table: Array) -> Array:
+    """The lowest index of the smallest entry, or −1 if an entry is NaN."""
+    return _first_smallest(table)
+
+
+def least(table: Array) -> Array:
+    """The smallest entry, or NaN if an entry is."""
+    index = argmin(table)
+    return jnp.where(index == NO_ENTRY, jnp.nan, read(table, jnp.maximum(index, 0)))
 
 
 def each(function: Callable[[T, C], Array], tables: T, scalars: C) -> Array:
@@ -77,17 +87,6 @@ def _total_batched(runs: int, batched: list[bool], table: Array) -> tuple[Array,
     return table.T.sum(axis=0), True
 
 
-@custom_vmap
-def least(table: Array) -> Array:
-    """The smallest entry."""
-    return table.min()
-
-
-@least.def_vmap
-def _least_batched(runs: int, batched: list[bool], table: Array) -> tuple[Array, bool]:
-    return table.T.min(axis=0), True
-
-
 def repeat(body: Callable[[C, T, Array], T], constants: C, state: T, start: Any, stop: Any) -> T:
     """Apply `state = body(constants, state, step)` for each step in [start, stop).
 
@@ -117,33 +116,6 @@ def repeat(body: Callable[[C, T, Array], T], constants: C, state: T, start: Any,
         return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), state), jax.tree.map(lambda _: True, state)
 
     return run(constants, state, () if fixed else (jnp.int32(start), jnp.int32(stop)))
-
-
-@custom_vmap
-def materialise(value: Array) -> Array:
-    """`value`, computed once for the batch by a kernel of its own.
-
-    On CPU, XLA copies a cheap-looking computation, even a whole Threefry, into every kernel that uses it, and
-    there it may no longer vectorise. XLA drops `lax.optimization_barrier` before it fuses, but it fuses
-    nothing through a scatter, so this is a scatter that writes nothing.
-    """
-    return value
-
-
-@materialise.def_vmap
-def _materialise_batched(runs: int, batched: list[bool], value: Array) -> tuple[Array, bool]:
-    return jnp.moveaxis(fence(jnp.moveaxis(value, 0, -1)), -1, 0), True
-
-
-def fence(array: Array) -> Array:
-    """What `materialise` does to a whole batch, in whatever layout it has."""
-
-    def scatter_nothing(array: Array) -> Array:
-        # Updates that differ stay a constant. Equal ones would be broadcast by a kernel at each step.
-        updates = np.stack([np.ones(array.shape[1:], array.dtype), np.zeros(array.shape[1:], array.dtype)])
-        return array.at[jnp.array([-1, -2], jnp.int32)].set(updates, mode="drop", wrap_negative_indices=False)
-
-    return lax.platform_dependent(array, cpu=scatter_nothing, default=lambda array: array)
 
 
 def permutation(stream: Stream, size: int) -> Array:
@@ -184,34 +156,6 @@ def _write_batched(runs: int, batched: list[bool], table: Array, index: Array, e
         flat = _at(table.reshape(-1), _flat(index, runs)).set(entry, unique_indices=True, **_IN_BOUNDS)
         return flat.reshape(table.shape).T, True
     return _at(table, index).set(entry, **_IN_BOUNDS).T, True
-
-
-@argmax.def_vmap
-def _argmax_batched(runs: int, batched: list[bool], table: Array) -> tuple[Array, bool]:
-    # LLVM vectorises a one-pass argmax across runs only while it unrolls it. Past that it is ten times
-    # slower than two plain maxima.
-    return (_argmax_of_rows if table.shape[1] <= 20 else _argmax_by_maxima)(table.T), True
-
-
-def _argmax_of_rows(table: Array) -> Array:
-    def better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-        first = (a[0] > b[0]) | (a[0] != a[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
-        return lax.select(first, a[0], b[0]), lax.select(first, a[1], b[1])
-
-    lowest = -jnp.inf if jnp.issubdtype(table.dtype, jnp.floating) else jnp.iinfo(table.dtype).min
-    rows = lax.broadcasted_iota(jnp.int32, table.shape, 0)
-    value, index = lax.reduce(
-        (table, rows), (jnp.array(lowest, table.dtype), jnp.int32(len(table))), better, (0,)
-    )
-    return jnp.where(value != value, NO_ENTRY, index)
-
-
-def _argmax_by_maxima(table: Array) -> Array:
-    largest = table.max(axis=0)
-    # A NaN outranks everything here, whether or not the first maximum passes it on.
-    rank = len(table) - lax.broadcasted_iota(jnp.float32, table.shape, 0)
-    best = jnp.where(table != table, len(table) - NO_ENTRY, jnp.where(table == largest, rank, 0)).max(axis=0)
-    return len(table) - best.astype(jnp.int32)
 
 
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.core import table
+from varde_jax.core.fences import materialise
 from varde_jax.core.protocol import RUNS, Run
 from varde_jax.core.random import Stream
 from varde_jax.engine.batch import on_device
@@ -96,7 +96,7 @@ def smoothed_gradient(
             centre = parameter.to_free(leaves[parameter.index])
             counters = jnp.arange(centre.size).reshape(centre.shape)
             draw = _apart(root.at(pair, _NOISE)).at(parameter.index, counters).normal()
-            noise[parameter.index] = sign * table.materialise(draw)
+            noise[parameter.index] = sign * materialise(draw)
             blurred[parameter.index] = parameter.from_free(centre + smoothing * noise[parameter.index])
         own = run.replace(method=with_leaves(method, blurred))
         return *_play(own, root.at(pair, _PAIRED), plan)[1:], noise
@@ -119,7 +119,7 @@ def raise_faults(faults: dict[str, Any]) -> None:
 
 def _apart(stream: Stream) -> Stream:
     """`stream`, from a kernel of its own. JAX 0.11's LLVM can take for ever over two generators in one kernel."""
-    return jax.tree.map(table.materialise, stream)
+    return jax.tree.map(materialise, stream)
 
 
 def _play(run: Run, stream: Stream, plan: Plan) -> tuple[Any, Array, dict[str, Array]]:

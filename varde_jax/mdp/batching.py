@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from varde_jax.core.fences import fence
 from varde_jax.core.random import Stream
-from varde_jax.core.table import fence
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ def _any_run_batched(runs: int, batched: list[bool], flags: Array) -> tuple[Arra
 
 @custom_vmap
 def materialise(value: Array) -> Array:
-    """`value`, computed once for the batch. This is `table.materialise` for arrays with the runs first."""
+    """`value`, computed once for the batch. This is `fences.materialise` for arrays with the runs first."""
     return value
 
 

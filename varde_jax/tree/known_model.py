@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 
 from varde_jax.core import checks
+from varde_jax.core.fences import materialise
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
-from varde_jax.core.table import materialise
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment, Transition, check_horizon, check_index
 from varde_jax.tree.evaluation import Exact

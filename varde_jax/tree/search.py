@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from varde_jax.core import checks
+from varde_jax.core.fences import materialise
 from varde_jax.core.pytree import Pytree
 from varde_jax.core.random import Stream
-from varde_jax.core.table import materialise
 from varde_jax.engine.chunks import require_memory
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment

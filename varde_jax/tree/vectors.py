@@ -9,7 +9,7 @@ import functools
 import jax.numpy as jnp
 from jax import Array
 
-from varde_jax.core.table import materialise
+from varde_jax.core.fences import materialise
 
 SHORT = 12
 """The longest vector that is written out."""
