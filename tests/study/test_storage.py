@@ -89,6 +89,8 @@ def test_a_changed_method_is_redone_alone_and_only_on_request(tmp_path, played):
     before = contents(tmp_path)
     with pytest.raises(ValueError, match="name a method in redo"):
         run(tmp_path, **changed, redo=["Uniform"])
+    with pytest.raises(ValueError, match="runs must be at least the 1,100"):
+        run(tmp_path, **changed, redo=["VarDE"], runs=500)
     assert contents(tmp_path) == before
     played.clear()
     for _ in range(2):  # the second time it has not changed

@@ -36,7 +36,10 @@ class Ledger:
 
     @contextmanager
     def stored_in(self, path: str | os.PathLike[str] | None) -> Iterator[None]:
-        """Resume from a folder, and save to it on the way and at the end, however that comes."""
+        """Resume from a folder, and save to it on the way and at the end, however that comes.
+
+        A call that fails before it has played a run leaves the folder as it was.
+        """
         with ExitStack() as stack:
             if jax.process_count() > 1:
                 processes.require_same("study and folder", (describe_study(self.cells), path is None))
@@ -51,6 +54,9 @@ class Ledger:
             try:
                 yield
             finally:
+                if self._unsaved:
+                    self._save()
+            if self._outdated and not self._announced:
                 self._save()
 
     def update(self, index: int, result: Result) -> None:
@@ -83,8 +89,6 @@ class Ledger:
 
     def _save(self) -> None:
         self._saved_at = time.monotonic()
-        if not self._unsaved and (self._announced or not self._outdated):
-            return
         if self._writer is not None:
             if not self._announced:
                 # In this order, a kill cannot leave old results under new settings.
