@@ -132,9 +132,13 @@ class Tree(Pytree):
         return jax.tree.map(lambda *fields: jnp.stack(fields), *(self.edges.read(row) for row in rows))
 
 
+_empty_tree = jax.jit(Tree.empty, static_argnums=2)
+"""For its shapes alone, which `jit` remembers: `plan` asks for them at every call."""
+
+
 def tree_bytes(environment: Environment, method: Method, budget: int) -> int:
     """The memory that one tree takes."""
-    shapes = jax.eval_shape(lambda: Tree.empty(environment, method, budget))
+    shapes = _empty_tree.eval_shape(environment, method, budget)
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 
