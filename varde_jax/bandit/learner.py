@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from varde_jax.bandit.method import Arms, Method
-from varde_jax.bandit.run import LABELS, METHOD_INIT, METHOD_STEPS, as_arm, learn
+from varde_jax.bandit.run import LABELS, METHOD_INIT, METHOD_STEPS, NO_VALID_ARM, as_arm, learn
 from varde_jax.bandit.standings import Totals
 from varde_jax.core import table
 from varde_jax.core.moments import BinaryMoments, Moments, RunningMoments, SummedMoments
@@ -210,9 +210,7 @@ class Learner:
 
     def _named(self, choices: np.ndarray) -> list[int]:
         if choices.min() < 0 or choices.max() >= len(self.labels):
-            raise ValueError(
-                "the method chose no valid arm: a score or influence was NaN, or an index out of range"
-            )
+            raise ValueError(NO_VALID_ARM)
         return self.labels[choices].tolist()
 
 

@@ -25,6 +25,11 @@ REWARDS, LABELS, METHOD_INIT, METHOD_STEPS, COMPONENT = range(5)
 FLOAT32_PULLS = 2**22
 """Beyond this many pulls, one more reward's share of a variance nears the rounding of float32."""
 
+NO_VALID_ARM = (
+    "the method chose no valid arm: a score or influence was NaN, as 0/0 is for an arm not yet pulled, "
+    "or an index was out of range"
+)
+
 
 class Setup(NamedTuple):
     """What a run draws once. `labels[i]` is the problem's arm that the method knows as arm i."""
@@ -134,8 +139,7 @@ class BanditRun(Run):
         invalid = progress.invalid | (answer < 0) | (answer >= len(self.gaps))
         return {
             "a reward was NaN or infinite, or so large that its square overflowed": ~finite,
-            "the method chose no valid arm: a score or influence was NaN, as 0/0 is for an arm not yet pulled, "
-            "or an index was out of range": finite & invalid,
+            NO_VALID_ARM: finite & invalid,
         }
 
     def _arms(self, moments: Moments, step: Any) -> Arms:

@@ -39,7 +39,7 @@ class Judge(Pytree):
     @classmethod
     def of(cls, problem: "MDP") -> "Judge":
         solution, traced = problem.solve(), checks.is_traced(problem)
-        xp: Any = jnp if traced else np
+        xp = checks.numerics(problem)
         slack = 1 - problem.discount
         best = xp.where(problem.scored, solution.values, -np.inf).max()
         losses = SparseModel(

@@ -19,20 +19,13 @@ Label = str | int | float | bool
 Labels = dict[str, Label]
 """Where a cell lies in its study: `problem` and its swept parameters, `method` and its, then `budget`."""
 
+_FIGURES = ("mean", "stderr", "low", "high")
 _RESERVED = (
-    "problem",
-    "method",
-    "algorithm",
-    "budget",
-    "runs",
-    "step",
-    "metric",
-    "mean",
-    "stderr",
-    "low",
-    "high",
-    "baseline",
+    *("problem", "method", "algorithm", "budget", "runs", "step", "metric", "baseline"),
+    *_FIGURES,
+    *(f"difference_{figure}" for figure in _FIGURES),
 )
+"""The columns and dimensions of a study's tables, which no swept argument may be named."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +67,7 @@ def sweep(make: Callable[..., Any], /, **grid: Iterable[Any] | Mapping[str, Any]
         raise ValueError(f"sweep takes a constructor, such as bandit.varde without a call, got {make!r}")
     axes = {}
     for name, values in grid.items():
-        if name in _RESERVED or name.removeprefix("difference_") in ("mean", "stderr", "low", "high"):
+        if name in _RESERVED:
             raise ValueError(f"a swept argument cannot be named {name!r}: a study's table has that column")
         if isinstance(values, Mapping):
             labels: list[Any] = [str(label) for label in values]

@@ -121,16 +121,12 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
         (labels, store.read_cell(index, labels)) for index, labels in enumerate(manifest["cells"]) if labels
     ]
     # Cells that were added later take their places, in the order problem, budget, method.
-    ranks: dict[Any, int] = {}
+    parts = (key for labels, _ in cells for key in _parts(labels))
+    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(parts))}
 
     def place(labels: Labels) -> tuple[Any, ...]:
-        problem, method = split_labels(labels)
-        budget = problem.pop("budget")
-        return (
-            ranks.setdefault(key_of(problem), len(ranks)),
-            budget,
-            ranks.setdefault(key_of(method), len(ranks)),
-        )
+        problem, method = _parts(labels)
+        return ranks[problem], labels["budget"], ranks[method]
 
     cells.sort(key=lambda cell: place(cell[0]))
     missing = tuple(labels for labels, result in cells if result is None)
@@ -161,6 +157,13 @@ def row(columns: list[str], labels: Labels, result: Result, metric: str) -> dict
         | {"runs": result.runs, "metric": metric}
         | asdict(estimate)
     )
+
+
+def _parts(labels: Labels) -> tuple[Any, Any]:
+    """The keys of a cell's problem and of its method."""
+    problem, method = split_labels(labels)
+    del problem["budget"]
+    return key_of(problem), key_of(method)
 
 
 def _find(name: str, value: Label, known: list[Label]) -> Label:

@@ -1,11 +1,13 @@
 """A study's settings as plain data, so that a stored study can tell whether it is being resumed as it was."""
 
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import jax
 
 from varde_jax.engine.description import describe, differences
-from varde_jax.study.design import Cell, Labels, name_of, split_labels
+from varde_jax.study.design import Cell, Labels, key_of, name_of, split_labels
 
 REVISION = 1
 """Raise this when a release changes what a seed gives, so that old and new runs are never summed together."""
@@ -43,7 +45,23 @@ def method_changed(stored: dict[str, Any], given: dict[str, Any], cell: Labels) 
     return any(differences(stored["methods"][name], given["methods"].get(name)))
 
 
-def conflicts(stored: dict[str, Any], given: dict[str, Any], played: list[Labels]) -> list[str]:
+def require_unchanged(
+    folder: Path, stored: dict[str, Any], given: dict[str, Any], played: list[Labels], kept: Collection[Any]
+) -> None:
+    """Raise a `ValueError` if new settings would alter a `played` cell, or its key is not among those `kept`."""
+    found = _conflicts(stored, given, played) or [
+        f"{name_of(labels)} is stored but not given" for labels in played if key_of(labels) not in kept
+    ]
+    if found:
+        more = f", and {len(found) - 3} more" if len(found) > 3 else ""
+        of_methods = any(method_changed(stored, given, labels) for labels in played)
+        raise ValueError(
+            f"{folder} holds a study with other settings: {'; '.join(found[:3])}{more}. Restore them, "
+            f"{'name a method in redo to replace its results, ' * of_methods}or use another folder"
+        )
+
+
+def _conflicts(stored: dict[str, Any], given: dict[str, Any], played: list[Labels]) -> list[str]:
     """A sentence for each change of settings that would alter the results of the `played` cells."""
     if not played:
         return []

@@ -19,8 +19,8 @@ from varde_jax.core.protocol import Metric
 from varde_jax.engine.files import replacing
 from varde_jax.engine.result import Result
 from varde_jax.engine.tally import Tally
-from varde_jax.study.design import Labels, key_of, name_of
-from varde_jax.study.settings import conflicts, method_changed
+from varde_jax.study.design import Labels, key_of
+from varde_jax.study.settings import method_changed, require_unchanged
 
 FORMAT = 1
 _SUMS = ("origin", "total", "squares", "groups")
@@ -60,25 +60,16 @@ class Folder:
             raise ValueError(f"{self.path} has results but no study.json to say whose: use another folder")
         else:
             manifest = {"format": FORMAT, "settings": settings, "cells": [], "launches": []}
-        stored, given = manifest["settings"], {key_of(labels) for labels in cells}
         old = {index: labels for index, labels in enumerate(manifest["cells"]) if labels is not None}
-        redone = {
-            i for i, each in old.items() if each["method"] in redo and method_changed(stored, settings, each)
-        }
+        held, given = set(map(key_of, old.values())), set(map(key_of, cells))
         gone = {index for index, labels in old.items() if key_of(labels) not in given}
-        played = [index for index in old if index not in redone and self._cell(index).exists()]
-        found = conflicts(stored, settings, [old[index] for index in played])
-        found = found or [
-            f"{name_of(old[index])} is stored but not given" for index in played if index in gone
-        ]
-        if found:
-            more = f", and {len(found) - 3} more" if len(found) > 3 else ""
-            redoing = "name a method in redo to replace its results, " * found[0].startswith("methods")
-            raise ValueError(
-                f"{self.path} holds a study with other settings: {'; '.join(found[:3])}{more}. "
-                f"Restore them, {redoing}or use another folder"
-            )
-        held = set(map(key_of, old.values()))
+        redone = {
+            index
+            for index, labels in old.items()
+            if labels["method"] in redo and method_changed(manifest["settings"], settings, labels)
+        }
+        played = [old[index] for index in old if index not in redone and self._cell(index).exists()]
+        require_unchanged(self.path, manifest["settings"], settings, played, given)
         manifest["cells"] = [None if index in gone else each for index, each in enumerate(manifest["cells"])]
         manifest["cells"] += [labels for labels in cells if key_of(labels) not in held]
         manifest["settings"] = settings
