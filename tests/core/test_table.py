@@ -78,6 +78,19 @@ def test_argmax_of_integers_is_exact(size):
     assert [table.argmin(row) for row in ~tables] == [0, 2]
 
 
+@pytest.mark.parametrize("size", [5, 100])
+def test_argmax_takes_flags_and_a_batch_of_no_runs(size):
+    flags = np.arange(size) >= np.array([[3], [size]])
+    assert batched_argmax(flags).tolist() == [table.argmax(row) for row in flags] == [3, 0]
+    assert batched_argmax(np.zeros((0, size))).shape == (0,)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (2, 3)])
+def test_argmax_refuses_what_is_not_a_table(shape):
+    with pytest.raises(ValueError, match="flat array with at least one entry"):
+        batched_argmax(np.zeros((4, *shape)))
+
+
 @pytest.mark.parametrize("traced_bounds", [False, True])
 def test_repeat_under_nested_vmap_equals_a_plain_loop(traced_bounds):
     def body(cost, values, step):

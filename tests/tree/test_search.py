@@ -10,7 +10,7 @@ import varde_jax as vj
 from tests.tree.plain import Search
 from varde_jax import tree
 from varde_jax.core.random import Stream
-from varde_jax.engine import driver
+from varde_jax.engine import programs
 from varde_jax.tree import vectors
 from varde_jax.tree.run import TRIALS
 from varde_jax.tree.transpositions import Entry, Index
@@ -193,5 +193,5 @@ _picks = jax.jit(jax.vmap(vectors.pick, (None, 0)))
 
 def test_a_choice_does_not_depend_on_where_the_compiler_fuses_a_product_and_a_sum(monkeypatch):
     # Unoptimised code fuses them in some copies of a score and not in others.
-    monkeypatch.setattr(driver, "_CPU_OPTIONS", {"xla_backend_optimization_level": 0})
+    monkeypatch.setattr(programs, "options", lambda device: {"xla_backend_optimization_level": 0})
     test_every_method_equals_plain_python.hypothesis.inner_test("uct", "running", 3, "tree", 0, 1.5, 0.5)

@@ -58,7 +58,7 @@ def _written_out(table: Array, largest: bool) -> Array:
         return fence(jnp.where(value != value, NO_ENTRY, index))
 
     def extremes(rows: Array) -> Array:
-        return fence(_row_by_row(rows.reshape(-1, _BLOCK, runs).swapaxes(0, 1), largest)[0])
+        return fence(_row_by_row(rows.reshape(len(rows) // _BLOCK, _BLOCK, runs).swapaxes(0, 1), largest)[0])
 
     blocks = extremes(table[: size - size % _BLOCK])
     if size % _BLOCK:  # the last block overlaps the one before it, which wins their ties
@@ -81,5 +81,5 @@ def _row_by_row(table: Array, largest: bool) -> tuple[Array, Array]:
 
 
 def _beats(entry: Array, other: Array, largest: bool) -> Array:
-    """A NaN beats everything, so that it is noticed."""
+    """A NaN counts as better than any number, so that the search ends on it and reports `NO_ENTRY`."""
     return (entry > other if largest else entry < other) | (entry != entry)

@@ -2,7 +2,8 @@
 
 A table is a flat array, one entry per arm, say. Under `jax.vmap` these operations keep the runs on the last
 axis, where an argmax vectorises across runs, and reach an entry through one flat index. Their results equal
-those of plain indexing. They cannot be used inside a function given to `jax.grad`.
+those of plain indexing, for a batch of fewer than 2³¹ entries. They cannot be used inside a function given to
+`jax.grad`. To spread a batch of your own over devices, use `jax.shard_map`: explicit sharding is not supported.
 """
 
 from collections.abc import Callable
@@ -41,17 +42,17 @@ def write(tables: T, index: ArrayLike, entries: Any) -> T:
 
 
 def argmax(table: Array) -> Array:
-    """The lowest index of the largest entry, or −1 if an entry is NaN: a NaN never wins."""
-    return _first_largest(table)
+    """The lowest index of the largest entry, or −1 if an entry is NaN."""
+    return _first_largest(_comparable(table))
 
 
 def argmin(table: Array) -> Array:
     """The lowest index of the smallest entry, or −1 if an entry is NaN."""
-    return _first_smallest(table)
+    return _first_smallest(_comparable(table))
 
 
 def least(table: Array) -> Array:
-    """The smallest entry, or NaN if an entry is."""
+    """The smallest entry of a table of floats, or NaN if an entry is."""
     index = argmin(table)
     return jnp.where(index == NO_ENTRY, jnp.nan, read(table, jnp.maximum(index, 0)))
 
@@ -159,6 +160,13 @@ def _write_batched(runs: int, batched: list[bool], table: Array, index: Array, e
 
 
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+def _comparable(table: Array) -> Array:
+    table = jnp.asarray(table)
+    if table.ndim != 1 or not table.size:
+        raise ValueError(f"a table must be a flat array with at least one entry, got shape {table.shape}")
+    return table.astype(jnp.int32) if table.dtype == jnp.bool_ else table
 
 
 def _at(table: Array, index: Array) -> Any:
