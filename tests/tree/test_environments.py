@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from varde_jax import tree
-from varde_jax.engine.chunks import plan_chunks
+from varde_jax.engine.batch import on_device
+from varde_jax.engine.chunks import bytes_per_run, plan_chunks
 from varde_jax.paper import tree_search as paper
+from varde_jax.tree.confidence import UCT
 from varde_jax.tree.storage import tree_bytes
 
 
@@ -69,6 +71,26 @@ def test_chunks_of_sailing_trees_hold_two_gigabytes(workers):
             run, size, runs=100, chunk_size=None, workers=workers, device=jax.devices("cpu")[0]
         )
         assert 2**30 < chunk * workers * size <= 2**31
+
+
+SUMMARY_WORDS = 1
+
+
+class WideUCT(UCT):
+    def leaf(self, visits):
+        return (jax.numpy.zeros(()),) * SUMMARY_WORDS
+
+
+def test_the_size_of_a_search_follows_a_changed_global(monkeypatch):
+    problem, method = tree.frozen_lake(), WideUCT(**vars(tree.uct()))
+
+    def sizes():
+        run = on_device(problem.prepare(method, 100))
+        return np.array([tree_bytes(problem, method, 100), bytes_per_run(run, (100,), ())])
+
+    before = sizes()
+    monkeypatch.setitem(globals(), "SUMMARY_WORDS", 20)
+    assert (sizes() > before).all()
 
 
 @pytest.mark.full

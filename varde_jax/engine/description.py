@@ -48,6 +48,14 @@ def code_version(value: Any) -> str:
     )
 
 
+def trace_key(*values: Any) -> object:
+    """What changes whenever `values` must be traced again: at every call, if their code reads a traced value."""
+    try:
+        return tuple(map(code_version, values))
+    except TracedReadError:
+        return object()
+
+
 def differences(stored: Any, given: Any, path: str = "") -> Iterator[str]:
     """A sentence for each place where two descriptions differ."""
     if isinstance(stored, dict) and isinstance(given, dict) and stored.get("kind") == given.get("kind"):

@@ -13,7 +13,7 @@ MOST_MAPPINGS = 40_000
 
 
 def options(device: Any) -> dict[str, Any]:
-    """XLA's options for a program that every core runs at once, each with runs of its own."""
+    """XLA's options for a loop of small kernels. Cores are shared out by chunks of runs, and never within one."""
     if device.platform != "cpu":
         return {}
     return {

@@ -38,7 +38,7 @@ class Ledger:
     def stored_in(self, path: str | os.PathLike[str] | None) -> Iterator[None]:
         """Resume from a folder, and save to it on the way and at the end, however that comes.
 
-        A call that fails before it has played a run leaves the folder as it was.
+        A call that fails before it has played a run leaves the stored results as they were.
         """
         with ExitStack() as stack:
             if jax.process_count() > 1:

@@ -11,7 +11,7 @@ from jax import Array, lax
 from varde_jax.core import checks
 from varde_jax.core.moments import SummedMoments
 from varde_jax.core.random import Stream
-from varde_jax.engine.description import TracedReadError, code_version
+from varde_jax.engine.description import trace_key
 from varde_jax.engine.job import MOST_STEPS
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment, check_index
@@ -78,18 +78,10 @@ def plan(
     checks.key(key)
     check_search(problem, method, budget, trees=1)
     state = problem.start if state is None else problem.check_state(state)
-    found = _plan(problem, method, state, depth, key, budget=budget, version=_version(problem, method))
+    found = _plan(problem, method, state, depth, key, budget=budget, version=trace_key(problem, method))
     if not checks.is_traced(found):
         found.check()
     return found
-
-
-def _version(problem: Environment, method: Method) -> object:
-    """What changes whenever the search must be traced again."""
-    try:
-        return code_version(problem), code_version(method)
-    except TracedReadError:
-        return object()
 
 
 @partial(jax.jit, static_argnames=("budget", "version"))

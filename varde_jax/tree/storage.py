@@ -5,6 +5,7 @@ of its edges, and an edge gets a row when it is first tried. States are not kept
 With transpositions the tree is a graph, and an index finds a node from its state's label.
 """
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -13,6 +14,7 @@ from jax import Array
 
 from varde_jax.core.moments import SummedMoments
 from varde_jax.core.pytree import Pytree
+from varde_jax.engine.description import trace_key
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment
 from varde_jax.tree.method import Children, Method
@@ -132,13 +134,15 @@ class Tree(Pytree):
         return jax.tree.map(lambda *fields: jnp.stack(fields), *(self.edges.read(row) for row in rows))
 
 
-_empty_tree = jax.jit(Tree.empty, static_argnums=2)
-"""For its shapes alone, which `jit` remembers: `plan` asks for them at every call."""
+@partial(jax.jit, static_argnames=("budget", "version"))
+def _empty_tree(environment: Environment, method: Method, budget: int, version: object) -> Tree:
+    """For its shapes alone, which `jit` remembers: `plan` asks for them at every call."""
+    return Tree.empty(environment, method, budget)
 
 
 def tree_bytes(environment: Environment, method: Method, budget: int) -> int:
     """The memory that one tree takes."""
-    shapes = _empty_tree.eval_shape(environment, method, budget)
+    shapes = _empty_tree.eval_shape(environment, method, budget, trace_key(environment, method))
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 
