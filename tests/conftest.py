@@ -1,8 +1,13 @@
+import gc
+
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
 from varde_jax.engine import programs
+
+# Tracing makes many long-lived objects, which the collector would otherwise scan again and again.
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile(
     "seeded",
