@@ -90,6 +90,7 @@ def test_a_saved_form_gives_the_clean_files_outcomes(read, form):
             (f"arm,outcome\nA,1\nB,{cell}\n", "row 3: .* not a number")
             for cell in ("nan", "inf", "1_0", "5%")
         ),
+        ("arm,outcome\nA,12%\nB,9 %\n", "row 2: .* a percentage"),
         ("arm,bought\nA,TRUE\nB,FALSE\n", "row 2: .* to read words"),
         ("arm,outcome\nA,1e99\n", "row 2: .* beyond the limit"),
         ("arm,outcome\nA,1\n,2\n", "row 3: 'arm' is empty"),

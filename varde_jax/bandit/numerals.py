@@ -55,6 +55,8 @@ def read_numbers(
             problem = "is empty"
         elif matches(text):
             problem = f"is {text}, beyond the limit of ±{LARGEST:g}"
+        elif text.endswith("%"):
+            problem = f"is {text[:60]!r}, a percentage and not a number: format the column without the % sign"
         elif is_number(text):
             problem = f"is {text!r}, which is not a number with a decimal {_MARK_NAMES[mark]}"
         else:

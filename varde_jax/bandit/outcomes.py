@@ -168,7 +168,7 @@ def _parse(
     def place(index: int) -> str:
         return f"row {rows[index % len(rows)]}: {headings[first + index // len(rows)]!r}"
 
-    if not worth and rows and cells[1][0] and not any(map(is_number, cells[1])):
+    if not worth and rows and cells[1][0][-1:] not in ("", "%") and not any(map(is_number, cells[1])):
         raise ValueError(
             f"{place(0)} is {cells[1][0][:60]!r}, which is not a number: to read words, name their column with the "
             "outcome option, and say what each is worth with the values option"
