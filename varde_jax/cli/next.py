@@ -75,7 +75,8 @@ def _method(name: str | None, folder: Path) -> bandit.Method | None:
             return own() if callable(own) else own
         except TypeError as error:
             raise ValueError(
-                f"--method must name a method, or what makes one with no arguments: {error}"
+                f"--method must name a method, or what makes one with no arguments: {error}. To set its "
+                "parameters, make the method in that module and name the variable"
             ) from error
     known = {
         name: make
