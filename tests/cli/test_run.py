@@ -1,4 +1,6 @@
 import csv
+import re
+import shlex
 
 import pytest
 
@@ -78,6 +80,46 @@ def test_a_file_runs_and_is_reported_with_labels_as_text(file, tmp_path):
     assert {"error.png", "error-against-budget.png", "error-curves.png"} <= {
         path.name for path in out.iterdir()
     }
+
+
+OFFERS = """\
+runs = 50
+budgets = 12
+record = ["pulls"]
+problems.offers = { use = "from_csv", path = "offers.csv" }
+methods."Mine & co" = { use = "my_own_methods.py:Greedy", sweep.bonus = [0.5, 1.0] }
+"""
+
+
+def test_a_study_of_a_csv_names_its_arms_and_says_what_has_changed_since(file, monkeypatch, capsys):
+    data, out, figures = file.parent / "offers.csv", file.parent / "out", {}
+    data.write_text("arm,outcome\n10% off,1\n10% off,2\nplain,1.5\nplain,1\n")
+    file.write_text(OFFERS)
+
+    def write_figure(path, figure):
+        figures[path.stem] = figure
+        path.touch()
+
+    monkeypatch.setattr(tables, "write_figure", write_figure)
+    command = ["run", str(file), "--out", str(out)]
+    assert main(command) == 0
+    assert [each.get_text() for each in figures["allocations"].axes[0].get_xticklabels()] == [
+        "10% off",
+        "plain",
+    ]
+    assert "Out of date" not in capsys.readouterr().out
+
+    file.write_text(OFFERS.replace("sweep.bonus = [0.5, 1.0]", "bonus = 2.0"))
+    (out / "my-own.png").touch()
+    assert main(command) != 0
+    advice = re.search(r"with (--redo .*) \(in Python", capsys.readouterr().err)[1]
+    assert main(command + shlex.split(advice)) == 0
+    outdated = re.findall(r"Out of date: .*?([\w-]+)\.png", capsys.readouterr().out)
+    assert outdated == ["error-against-bonus", "simple_regret-against-bonus"]
+
+    data.write_text(data.read_text() + "plain,1.25\n")
+    assert main(command) != 0
+    assert "the data of problems.offers changed" in capsys.readouterr().err
 
 
 def test_a_file_saved_on_windows_is_the_same_study(file):

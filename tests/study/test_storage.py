@@ -87,7 +87,7 @@ def test_a_changed_method_is_redone_alone_and_only_on_request(tmp_path, played):
     run(tmp_path)
     changed = {"methods": {"VarDE": bandit.varde(temperature=0.2), "Uniform": bandit.uniform()}}
     before = contents(tmp_path)
-    with pytest.raises(ValueError, match="name a method in redo"):
+    with pytest.raises(ValueError, match=r"--redo VarDE \(in Python, redo=\['VarDE'\]\)"):
         run(tmp_path, **changed, redo=["Uniform"])
     with pytest.raises(ValueError, match="runs must be at least the 1,100"):
         run(tmp_path, **changed, redo=["VarDE"], runs=500)

@@ -2,8 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,10 +20,15 @@ from varde_jax.study.results import Study, names_apart
 _MOST_PANELS = 12
 _MOST_LINES = 28
 _MOST_ROWS = 60
+_MOST_NAMES = 30
 
 
-def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
-    """Each figure that suits the study, with a name for its file. What would be too crowded is left out."""
+def study_figures(study: Study, problems: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
+    """Each figure that suits the study, with a name for its file. What would be too crowded is left out.
+
+    Args:
+        problems: The stored description of each problem, which may name its arms.
+    """
     swept = [name for name, values in list(study.dimensions.items())[2:] if len(values) > 1]
     if all(
         len(study.select(problem=problem).dimensions["budget"]) == 1
@@ -58,11 +66,7 @@ def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
         curved = [each for each in _split(having, places) if len(next(iter(each))[1].checkpoints) > 1]
         plans[f"{metric}-curves"] = curved, partial(_curves, metric), _MOST_LINES
     if all("pulls" in result.metrics for _, result in study):
-        plans["allocations"] = (
-            by_place,
-            lambda part, ax: plot.allocations(_results(part), ax=ax),
-            len(style.COLOURS),
-        )
+        plans["allocations"] = by_place, partial(_allocations, problems), len(style.COLOURS)
 
     for name, (panels, draw, most) in plans.items():
         if 0 < len(panels) <= _MOST_PANELS and max(map(len, panels)) <= most:
@@ -70,6 +74,15 @@ def study_figures(study: Study) -> Iterator[tuple[str, Figure]]:
             yield name, _figure(panels, draw, height=max(1.3 + 0.25 * rows, 2.5) if rows else 4)
         elif panels:
             print(f"Left out {name}.png, which would be too crowded: draw a selection with varde_jax.plot")
+
+
+def earlier_figures(study: Study, folder: Path, drawn: Collection[str]) -> list[Path]:
+    """The files in `folder` that are named as figures of this study are, and are not among those `drawn`."""
+    metrics = "|".join(map(re.escape, study.metrics))
+    ours = re.compile(rf"allocations|({metrics})(-curves|-against-\w+|-map-\w+-\w+)?")
+    return [
+        path for path in sorted(folder.glob("*.png")) if ours.fullmatch(path.stem) and path.stem not in drawn
+    ]
 
 
 def _figure(panels: list[Study], draw: Callable[[Study, Axes], object], height: float) -> Figure:
@@ -116,6 +129,15 @@ def _against(x: str, metric: str, study: Study, ax: Axes) -> None:
 
 def _heat_map(x: str, y: str, metric: str, study: Study, ax: Axes) -> None:
     plot.heat_map(study, x, y, metric=metric, ax=ax)
+
+
+def _allocations(problems: dict[str, Any], study: Study, ax: Axes) -> None:
+    place, _ = split_labels(next(iter(study))[0])
+    del place["budget"]
+    names = problems[name_of(place)].get("names")
+    legible = names and len(names) <= _MOST_NAMES
+    short = [name if len(name) <= 24 else name[:23] + "…" for name in names] if legible else None
+    plot.allocations(_results(study), names=short, ax=ax)
 
 
 def _curves(metric: str, study: Study, ax: Axes) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from varde_jax.cli import tables
-from varde_jax.cli.figures import study_figures
+from varde_jax.cli.figures import earlier_figures, study_figures
 from varde_jax.core import checks
 from varde_jax.engine.estimate import Estimate
 from varde_jax.engine.result import Result
 from varde_jax.study.design import Labels, name_of, split_labels
 from varde_jax.study.results import Study, entries, load_study, row
+from varde_jax.study.storage import Folder
 
 _COLUMNS = 5
 """A table with more problems and budgets than this is continued below, so that it fits a page."""
@@ -83,8 +84,12 @@ def write_report(study: Study, folder: Path, baseline: str | None = None) -> Non
         tables.write_csv(folder / "report.csv", rows)
         tables.write_text(folder / "report.md", tables.format_markdown(summary, blocks))
         tables.write_text(folder / "report.tex", tables.format_latex(summary, blocks))
-        for name, figure in study_figures(study):
+        drawn = set()
+        for name, figure in study_figures(study, Folder(folder).read_manifest()["settings"]["problems"]):
             tables.write_figure(folder / f"{name}.png", figure)
+            drawn.add(name)
+        for path in earlier_figures(study, folder, drawn):
+            print(f"Out of date: {path} is from an earlier report, and may show results that were replaced")
     print(summary, end="\n\n")
     for block in by_metric[0] if len(study) <= _PRINTED else ():
         print(block.title, tables.format_text(block.header, block.rows), sep="\n", end="\n\n")

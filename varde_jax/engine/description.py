@@ -28,6 +28,9 @@ _SPELT_OUT = 256
 _PLAIN = range | bytes | slice | numbers.Number | enum.Enum | PurePath | datetime.date | datetime.timedelta
 """Values whose `repr` says all there is."""
 
+_HASHES = {"source": "code", "digest": "data", "hash": "entries"}
+"""The keys of a description that hold a hash, and what each is a hash of."""
+
 
 class TracedReadError(ValueError):
     """A user's function reads a traced value from outside, which has no description."""
@@ -59,7 +62,8 @@ def trace_key(*values: Any) -> object:
 def differences(stored: Any, given: Any, path: str = "") -> Iterator[str]:
     """A sentence for each place where two descriptions differ."""
     if isinstance(stored, dict) and isinstance(given, dict) and stored.get("kind") == given.get("kind"):
-        for key in {**stored, **given}:
+        # A problem with a digest was made from data, and all else in it follows from those.
+        for key in ["digest"] if stored.get("digest") != given.get("digest") else {**stored, **given}:
             place = f"{path}.{key}" if path and key.isidentifier() else f"{path}[{key!r}]" if path else key
             if key in stored and key in given:
                 yield from differences(stored[key], given[key], place)
@@ -68,11 +72,17 @@ def differences(stored: Any, given: Any, path: str = "") -> Iterator[str]:
     elif isinstance(stored, list) and isinstance(given, list) and len(stored) == len(given):
         for index, pair in enumerate(zip(stored, given, strict=True)):
             yield from differences(pair[0], pair[1], f"{path}[{index}]")
+    elif isinstance(stored, list) and isinstance(given, list) and len(str(stored + given)) > 80:
+        yield f"{path} had {len(stored):,} entries and now has {len(given):,}"
     elif stored != given:
         was, now = (
             str(each.get("kind", each) if isinstance(each, dict) else each)[:80] for each in (stored, given)
         )
-        yield f"{path} was {was} and is now {now}"
+        owner, _, last = path.rpartition(".")
+        if last in _HASHES and isinstance(stored, str) and isinstance(given, str):
+            yield f"the {_HASHES[last]} of {owner} changed"
+        else:
+            yield f"{path} was {was} and is now {now}"
 
 
 def _code_in(value: Any) -> Iterator[Any]:

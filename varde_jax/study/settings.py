@@ -1,5 +1,6 @@
 """A study's settings as plain data, so that a stored study can tell whether it is being resumed as it was."""
 
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -54,10 +55,13 @@ def require_unchanged(
     ]
     if found:
         more = f", and {len(found) - 3} more" if len(found) > 3 else ""
-        of_methods = any(method_changed(stored, given, labels) for labels in played)
+        methods = sorted(
+            {str(labels["method"]) for labels in played if method_changed(stored, given, labels)}
+        )
+        redo = f"replace those results with --redo {shlex.join(methods)} (in Python, redo={methods}), "
         raise ValueError(
             f"{folder} holds a study with other settings: {'; '.join(found[:3])}{more}. Restore them, "
-            f"{'name a method in redo to replace its results, ' * of_methods}or use another folder"
+            f"{redo if methods else ''}or use another folder"
         )
 
 
