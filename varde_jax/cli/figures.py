@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from varde_jax import plot
 from varde_jax.engine.result import Result
 from varde_jax.plot import style
-from varde_jax.study.design import Label, name_of, split_labels
+from varde_jax.study.design import Label, name_of, parts_of, split_labels
 from varde_jax.study.results import Study, names_apart
 
 _MOST_PANELS = 12
@@ -132,8 +132,7 @@ def _heat_map(x: str, y: str, metric: str, study: Study, ax: Axes) -> None:
 
 
 def _allocations(problems: dict[str, Any], study: Study, ax: Axes) -> None:
-    place, _ = split_labels(next(iter(study))[0])
-    del place["budget"]
+    place, _, _ = parts_of(next(iter(study))[0])
     names = problems[name_of(place)].get("names")
     legible = names and len(names) <= _MOST_NAMES
     short = [name if len(name) <= 24 else name[:23] + "…" for name in names] if legible else None

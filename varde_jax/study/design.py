@@ -147,6 +147,13 @@ def split_labels(labels: Labels) -> tuple[Labels, Labels]:
     return {name: value for name, value in labels.items() if name not in method}, method
 
 
+def parts_of(labels: Labels) -> tuple[Labels, int, Labels]:
+    """The labels of a cell's problem, its budget, and the labels of its method."""
+    problem, method = split_labels(labels)
+    budget = int(problem.pop("budget"))
+    return problem, budget, method
+
+
 def _plain(value: Any) -> Any:
     """A NumPy or JAX scalar as the Python number that it prints as."""
     if isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from varde_jax.core import checks
 from varde_jax.engine.result import Result
-from varde_jax.study.design import Label, Labels, key_of, name_of, split_labels
+from varde_jax.study.design import Label, Labels, key_of, name_of, parts_of
 from varde_jax.study.storage import Folder
 from varde_jax.study.target import make_target
 
@@ -121,11 +121,11 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
         (labels, store.read_cell(index, labels)) for index, labels in enumerate(manifest["cells"]) if labels
     ]
     # Cells that were added later take their places, in the order problem, budget, method.
-    parts = (key for labels, _ in cells for key in _parts(labels))
+    parts = (key for labels, _ in cells for key in _keys(labels))
     ranks = {key: rank for rank, key in enumerate(dict.fromkeys(parts))}
 
     def place(labels: Labels) -> tuple[Any, ...]:
-        problem, method = _parts(labels)
+        problem, method = _keys(labels)
         return ranks[problem], labels["budget"], ranks[method]
 
     cells.sort(key=lambda cell: place(cell[0]))
@@ -159,10 +159,9 @@ def row(columns: list[str], labels: Labels, result: Result, metric: str) -> dict
     )
 
 
-def _parts(labels: Labels) -> tuple[Any, Any]:
+def _keys(labels: Labels) -> tuple[Any, Any]:
     """The keys of a cell's problem and of its method."""
-    problem, method = split_labels(labels)
-    del problem["budget"]
+    problem, _, method = parts_of(labels)
     return key_of(problem), key_of(method)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from varde_jax.engine.description import describe, differences
-from varde_jax.study.design import Cell, Labels, key_of, name_of, split_labels
+from varde_jax.study.design import Cell, Labels, key_of, name_of, parts_of, split_labels
 
 REVISION = 1
 """Raise this when a release changes what a seed gives, so that old and new runs are never summed together."""
@@ -20,8 +20,7 @@ def describe_study(cells: list[Cell]) -> dict[str, Any]:
     methods: dict[str, Any] = {}
     budgets: dict[str, dict[Any, None]] = {}
     for cell in cells:
-        place, choice = split_labels(cell.labels)
-        budget = place.pop("budget")
+        place, budget, choice = parts_of(cell.labels)
         problem, method = name_of(place), name_of(choice)
         if problem not in problems:
             problems[problem] = describe(cell.problem)
@@ -69,11 +68,11 @@ def _conflicts(stored: dict[str, Any], given: dict[str, Any], played: list[Label
     """A sentence for each change of settings that would alter the results of the `played` cells."""
     if not played:
         return []
-    parts = [split_labels(labels) for labels in played]
-    longest = max(int(place.pop("budget")) for place, _ in parts)
+    parts = [parts_of(labels) for labels in played]
+    longest = max(budget for _, budget, _ in parts)
     names = {
-        "problems": {name_of(place) for place, _ in parts},
-        "methods": {name_of(method) for _, method in parts},
+        "problems": {name_of(place) for place, _, _ in parts},
+        "methods": {name_of(method) for _, _, method in parts},
     }
 
     def relevant(settings: dict[str, Any]) -> dict[str, Any]:
