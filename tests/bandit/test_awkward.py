@@ -159,7 +159,7 @@ def test_halving_sums_long_phases_without_drift():
     problem = bandit.gaussian([30.1, 30.1001], [0, 1e-9])
     run = problem.prepare(bandit.sequential_halving(), 400_000).replace(problem=problem)  # not centred
     outcome = play_batch(
-        on_device(run), Stream.from_seed(0), run_indices(0, 8), checkpoints=(400_000,), names=("error",)
+        on_device(run), Stream.from_seed(0), run_indices(range(8)), checkpoints=(400_000,), names=("error",)
     )
     assert not outcome.metrics["error"].any()
 

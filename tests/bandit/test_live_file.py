@@ -60,7 +60,7 @@ def test_format_1_opens(release, monkeypatch):
     [
         (lambda text: text[: len(text) // 2], "is damaged"),
         (lambda text: "[1]", "not a saved live experiment"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2, .* upgrade"),
+        (lambda text: text.replace('"format": 1', '"format": 3'), "format 3, .* upgrade"),
         (lambda text: text.replace('"budget": 60', '"budget": 61'), "edited or damaged"),
         (lambda text: text, "saved with the method SequentialHalving"),
     ],
@@ -84,7 +84,7 @@ def test_a_users_method_that_gained_a_function_is_refused(tmp_path):
     bandit.Live(NAMES, First(), budget=60).save(tmp_path / "state.json")
     assert bandit.Live.load(tmp_path / "state.json", First()).names == tuple(NAMES)
     First.recommend = lambda self, state, arms: arms.count.argmax()
-    with pytest.raises(ValueError, match="recommend is given but not stored"):
+    with pytest.raises(ValueError, match="makes other choices"):
         bandit.Live.load(tmp_path / "state.json", First())
 
 

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.extend.random import threefry_2x32
@@ -40,3 +41,19 @@ def test_both_words_of_a_seed_count():
 def test_a_stream_makes_a_working_key():
     draws = jax.vmap(lambda i: jax.random.uniform(Stream.from_seed(0).at(i).key()))(jnp.arange(20_000))
     assert stats.kstest(draws, "uniform").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("kind", ["threefry2x32", "rbg", "unsafe_rbg"])
+def test_a_key_of_any_kind_gives_its_own_stream_in_any_batch(kind):
+    def word(key):
+        return Stream.from_key(key).high
+
+    keys = jax.random.split(jax.random.key(3, impl=kind), 4)
+    alone = [int(word(key)) for key in keys]
+    assert len(set(alone)) == 4
+    assert jax.vmap(word)(keys).tolist() == alone == jax.vmap(word)(jax.random.key_data(keys)).tolist()
+
+
+def test_every_word_of_a_long_key_counts():
+    keys = jax.random.wrap_key_data(np.eye(5, 4, dtype=np.uint32), impl="rbg")
+    assert len({int(Stream.from_key(key).high) for key in keys}) == 5

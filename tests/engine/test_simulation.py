@@ -72,9 +72,14 @@ def test_device_memory_does_not_grow_with_the_budget():
         arguments = (
             on_device(PROBLEM.prepare(bandit.varde(), budget)),
             Stream.from_seed(0),
-            run_indices(0, 64),
+            run_indices(range(64)),
         )
-        compiled = play_batch.lower(*arguments, checkpoints=(budget,), names=("error",)).compile()
+        compiled = (
+            jax.jit(play_batch, static_argnames=("checkpoints", "names"))
+            .trace(*arguments, checkpoints=(budget,), names=("error",))
+            .lower()
+            .compile()
+        )
         return compiled.memory_analysis().temp_size_in_bytes
 
     assert scratch(10**6) == scratch(100)
@@ -95,8 +100,14 @@ def test_float64_stays_inside_the_call():
 
 
 def test_the_loop_lowers_for_cuda_with_no_host_callback():
-    arguments = on_device(PROBLEM.prepare(bandit.varde(), BUDGET)), Stream.from_seed(0), run_indices(0, 64)
-    traced = play_batch.trace(*arguments, checkpoints=(BUDGET,), names=("error",))
+    arguments = (
+        on_device(PROBLEM.prepare(bandit.varde(), BUDGET)),
+        Stream.from_seed(0),
+        run_indices(range(64)),
+    )
+    traced = jax.jit(play_batch, static_argnames=("checkpoints", "names")).trace(
+        *arguments, checkpoints=(BUDGET,), names=("error",)
+    )
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in text
     assert "callback" not in text

@@ -151,9 +151,11 @@ def test_a_nan_influence_is_a_fault():
 def test_memory_does_not_grow_with_the_budget():
     def needed(budget):
         run = on_device(mdp.forked_river_swim(25).prepare(mdp.varde(), budget))
-        arguments = (run, Stream.from_seed(0), run_indices(0, 1000))
+        arguments = (run, Stream.from_seed(0), run_indices(range(1000)))
         memory = (
-            play_batch.lower(*arguments, checkpoints=(budget,), names=("proximity",))
+            jax.jit(play_batch, static_argnames=("checkpoints", "names"))
+            .trace(*arguments, checkpoints=(budget,), names=("proximity",))
+            .lower()
             .compile()
             .memory_analysis()
         )

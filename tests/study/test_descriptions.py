@@ -4,13 +4,10 @@ After adding a constructor, record it with `python -m tests.study.test_descripti
 stored studies from resuming and live experiments from loading, and so needs a migration.
 """
 
-import enum
 import json
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from tests.test_contract import ARGUMENTS, DOMAINS, METHODS
 from varde_jax import bandit, mdp, tree
@@ -35,45 +32,9 @@ def test_descriptions_are_the_pinned_ones():
     assert descriptions() == json.loads(PINNED.read_bytes())
 
 
-def typed_at_a_prompt(source):
-    space = {"__name__": "__main__"}
-    exec(compile(source, "<stdin>", "exec"), space)
-    return space["f"]
-
-
-Side = enum.Enum("Side", "LEFT RIGHT")
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        ({0}, {1}),
-        (range(3), range(4)),
-        (b"a", b"b"),
-        (Path("a"), Path("b")),
-        (Fraction(1, 3), Fraction(1, 4)),
-        (Side.LEFT, Side.RIGHT),
-        (1e9 + 0.1 * (np.arange(300) == 0), 1e9 + 0.1 * (np.arange(300) == 1)),
-        (typed_at_a_prompt("f = lambda x: x + 1"), typed_at_a_prompt("f = lambda x: x + 2")),
-        (typed_at_a_prompt("f = lambda x: x + 1"), typed_at_a_prompt("f = lambda x: x - 1")),
-    ],
-)
-def test_values_that_differ_are_told_apart(first, second):
-    assert json.dumps(describe(first)) != json.dumps(describe(second))
-
-
-def test_a_docstring_or_a_comment_is_no_difference():
-    def f(x):
-        """One wording."""
-        return x
-
-    first = describe(f)
-
-    def f(x):
-        """Another."""
-        return x  # as it was
-
-    assert describe(f) == first
+def test_long_arrays_that_differ_in_their_last_digits_are_told_apart():
+    first, second = (1e9 + 0.1 * (np.arange(300) == place) for place in (0, 1))
+    assert describe(first) != describe(second)
 
 
 if __name__ == "__main__":

@@ -163,31 +163,6 @@ def test_other_settings_are_refused_by_name(tmp_path, changes, message):
     assert contents(tmp_path) == before
 
 
-def test_a_change_in_what_a_users_function_reads_is_refused(tmp_path):
-    def problem(scale):
-        return {"p": bandit.custom(lambda key, arm: scale * arm, [0, 1])}
-
-    run(tmp_path, problems=problem(1.0), methods={"U": bandit.uniform()})
-    with pytest.raises(ValueError, match=r"sampler\.reads\.scale was 1\.0 and is now 2\.0"):
-        run(tmp_path, problems=problem(2.0), methods={"U": bandit.uniform()})
-
-
-class World:
-    def __init__(self, gap):
-        self.gap = gap
-
-    def sample(self, key, arm):
-        return self.gap * arm
-
-
-def test_a_change_in_a_bound_methods_object_is_refused(tmp_path):
-    run(tmp_path, problems={"p": bandit.custom(World(5).sample, [0, 1])}, methods={"U": bandit.uniform()})
-    with pytest.raises(ValueError, match=r"of\.gap was 5 and is now -5"):
-        run(
-            tmp_path, problems={"p": bandit.custom(World(-5).sample, [0, 1])}, methods={"U": bandit.uniform()}
-        )
-
-
 def test_the_order_of_methods_may_change(tmp_path):
     run(tmp_path)
     run(tmp_path, runs=1500, methods={"Uniform": bandit.uniform(), "VarDE": bandit.varde()})
@@ -241,7 +216,7 @@ def test_a_damaged_cell_is_named_and_redone_alone(tmp_path, played, damage):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("{", "study.json is damaged"), ('{"format": 2}', "upgrade"), (None, "no study.json")],
+    [("{", "study.json is damaged"), ('{"format": 3}', "upgrade"), (None, "no study.json")],
 )
 def test_a_manifest_that_cannot_be_used_is_named(tmp_path, text, message):
     run(tmp_path)

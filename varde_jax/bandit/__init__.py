@@ -16,6 +16,7 @@ from varde_jax.bandit.method import Arms, IndexMethod, Method, Pull, as_run
 from varde_jax.bandit.problems import bernoulli, categorical, custom, gaussian
 from varde_jax.bandit.rare import rare_error
 from varde_jax.bandit.rejects import continuous_rejects, successive_rejects
+from varde_jax.bandit.relabelling import per_arm
 from varde_jax.bandit.replay import from_csv
 from varde_jax.bandit.round_robin import uniform
 from varde_jax.bandit.variance_driven import varde
@@ -38,6 +39,7 @@ __all__ = [
     "gaussian",
     "knowledge_gradient",
     "ocba",
+    "per_arm",
     "rare_error",
     "sequential_halving",
     "sh_ada_var",

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,7 +9,7 @@ from varde_jax.bandit.plug_in import Field, PlugIn, checked
 from varde_jax.core import checks, table
 from varde_jax.core.fences import materialise
 from varde_jax.core.pytree import chance, scale
-from varde_jax.core.random import Stream
+from varde_jax.core.random import own_bits
 
 
 class TopTwo(PlugIn):
@@ -29,7 +28,7 @@ class TopTwo(PlugIn):
             variance, count = table.read((field.variance, field.count), jnp.maximum(rival, 0))
             beta = leaders / (leaders + variance / count)
         # The key is new at each step and has no other use, so its own bits are the draw.
-        return jnp.where(Stream(*jax.random.key_data(key)).uniform() < beta, field.leader, rival)
+        return jnp.where(own_bits(key).uniform() < beta, field.leader, rival)
 
 
 def top_two(

@@ -1,7 +1,6 @@
 """A method taken one step at a time, in the simulator's own arithmetic and with its random streams."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,16 +9,20 @@ import numpy as np
 from jax import Array, lax
 
 from varde_jax.bandit.method import Arms, Method
+from varde_jax.bandit.relabelling import at_arms
 from varde_jax.bandit.run import LABELS, METHOD_INIT, METHOD_STEPS, NO_VALID_ARM, as_arm, learn
 from varde_jax.bandit.standings import Totals
 from varde_jax.core import table
 from varde_jax.core.moments import BinaryMoments, Moments, RunningMoments, SummedMoments
 from varde_jax.core.random import Stream
+from varde_jax.core.tracing import Jitted, digest, is_ours, unchanging
 from varde_jax.engine.batch import on_device
-from varde_jax.engine.description import code_version
 
 _BLOCK = 1024
 """The most picks that one compiled call makes."""
+
+_WITNESSED = 100
+"""The pulls by which a user's method is recognised."""
 
 _OPEN = -1
 """In place of an arm, a pull that the method is to choose."""
@@ -45,14 +48,14 @@ class Learner:
     """
 
     def __init__(self, method: Method, size: int, seed: int, frame: Frame) -> None:
-        self.frame, self.step = frame, 0
-        self._version = code_version(method)
+        self.frame, self.step, self._given = frame, 0, method
         kind = BinaryMoments if frame.binary else SummedMoments
         with self._precision():
             self._method = on_device(method)
             labels, self._streams, self._arms, self._state = _start(
-                self._method, Stream.from_seed(seed), frame.origin, kind, size, frame.budget, self._version
+                self._method, Stream.from_seed(seed), frame.origin, kind=kind, size=size, budget=frame.budget
             )
+            self._method = at_arms(self._method, labels)
         self.labels = np.asarray(labels)
         self._places = np.argsort(self.labels).astype(np.int32)
         ends = method.phase_ends(size, frame.budget)
@@ -63,7 +66,7 @@ class Learner:
         """Whether the method can take over from moments alone."""
         try:
             with self._precision():
-                _resume.eval_shape(self._method, self._streams, self._arms, 0.0, self._version)
+                _resume.trace(self._method, self._streams, self._arms, 0.0)
         except ValueError:
             return False
         return self._ends is None
@@ -72,8 +75,8 @@ class Learner:
         """Trace the method's functions, so that a faulty one fails now and not halfway through a change."""
         shared, arm = (self._method, self._streams, self._arms, self._state), np.int32(0)
         with self._precision():
-            _select.eval_shape(*shared, self._version)
-            _learn.eval_shape(self._method, self._arms, self._state, arm, 0.0, self._version)
+            _select.trace(*shared)
+            _learn.trace(self._method, self._arms, self._state, arm, 0.0)
 
     @property
     def planned_until(self) -> int:
@@ -100,14 +103,14 @@ class Learner:
                 moments = SummedMoments(counts, *(jnp.asarray(part.astype(dtype)) for part in parts))
             self.step = int(count.sum())
             self._arms = self._arms.replace(moments=moments, step=jnp.asarray(np.int32(self.step)))
-            self._state = _resume(self._method, self._streams, self._arms, rewards.skew, self._version)
+            self._state = _resume(self._method, self._streams, self._arms, rewards.skew)
 
     def learn(self, arm: int, reward: float) -> None:
         """Count a reward, update the method, and end any phase that is then over."""
         with self._precision():
             centred = float(reward - self.frame.origin)
             self._arms, self._state = _learn(
-                self._method, self._arms, self._state, self._places[arm], centred, self._version
+                self._method, self._arms, self._state, self._places[arm], centred
             )
         self.step += 1
         self._end_phases()
@@ -115,7 +118,7 @@ class Learner:
     def select(self) -> int:
         """The method's choice."""
         with self._precision():
-            choice = _select(self._method, self._streams, self._arms, self._state, self._version)
+            choice = _select(self._method, self._streams, self._arms, self._state)
         return self._named(np.asarray(choice)[None])[0]
 
     def look_ahead(self, rewards: Totals, queue: Sequence[int], picks: int) -> list[int]:
@@ -137,7 +140,7 @@ class Learner:
             for block in np.split(steps, range(_BLOCK, len(steps), _BLOCK)):
                 padded = np.pad(block, (0, _BLOCK - len(block)))
                 carry, chosen = _look_ahead(
-                    self._method, self._streams, carry, expected, padded, np.int32(len(block)), self._version
+                    self._method, self._streams, carry, expected, padded, np.int32(len(block))
                 )
                 block[:] = np.asarray(chosen)[: len(block)]
         return self._named(steps[len(queue) :])
@@ -156,17 +159,36 @@ class Learner:
             floor = np.int32(least if variance.any() else np.iinfo(np.int32).max)
             for done in range(0, picks, _BLOCK):
                 size = np.int32(min(picks - done, _BLOCK))
-                pulls, block = _spread(
-                    self._method, self._streams, self._arms, known, pulls, size, floor, self._version
-                )
+                pulls, block = _spread(self._method, self._streams, self._arms, known, pulls, size, floor)
                 chosen += self._named(np.asarray(block)[:size])
         return chosen
 
     def recommend(self) -> int:
         """The method's answer."""
         with self._precision():
-            answer = _recommend(self._method, self._arms, self._state, self._version)
+            answer = _recommend(self._method, self._arms, self._state)
         return self._named(np.asarray(answer)[None])[0]
+
+    @unchanging()
+    def witness(self) -> dict[str, Any] | None:
+        """For a user's method: a hash of its traced program, and its choices and answers on made-up rewards."""
+        if is_ours(self._method):
+            return None
+        size, arm = len(self.labels), np.int32(0)
+        trial = Learner(self._given, size, 0, self.frame._replace(origin=0.0))
+        with self._precision():
+            seen = trial._method, trial._arms, trial._state
+            traces = [_select.trace(seen[0], trial._streams, *seen[1:]), _recommend.trace(*seen)]
+            traces.append(_learn.trace(*seen, arm, 0.0))
+            program = digest([[each.jaxpr for each in traces], jax.tree.leaves(self._method), trial.arrays()])
+        choices, last = [], self.frame.budget if self._ends is None else self._ends[-1]
+        for step in range(min(_WITNESSED, self.frame.budget, last)):
+            chosen = trial.select()
+            reward = (step * step * 0.618 + chosen * 0.382) % 1
+            trial.learn(chosen, round(reward) if self.frame.binary else reward)
+            with self._precision():  # an early answer may be no arm, which is no fault
+                choices += [chosen, int(_recommend(trial._method, trial._arms, trial._state))]
+        return {"program": program, "choices": choices}
 
     def arrays(self) -> list[np.ndarray]:
         """All that changes from step to step."""
@@ -204,9 +226,7 @@ class Learner:
         if self._ends is not None:
             for phase in range(*np.searchsorted(self._ends, [self.step, self.step + 1])):
                 with self._precision():
-                    self._state = _end_phase(
-                        self._method, self._arms, self._state, np.int32(phase), self._version
-                    )
+                    self._state = _end_phase(self._method, self._arms, self._state, np.int32(phase))
 
     def _named(self, choices: np.ndarray) -> list[int]:
         if choices.min() < 0 or choices.max() >= len(self.labels):
@@ -229,63 +249,57 @@ def _strong(tree: Any) -> Any:
     )
 
 
-# A new `version` traces a function again, when something that a user's method reads has changed.
-_compiled = partial(jax.jit, static_argnames="version")
-
-
-@partial(jax.jit, static_argnames=("kind", "size", "budget", "version"))
-def _start(
-    method: Method, root: Stream, origin: Array, kind: Any, size: int, budget: int, version: str
-) -> Any:
+@Jitted
+def _start(method: Method, root: Stream, origin: Array, *, kind: Any, size: int, budget: int) -> Any:
     run = root.at(0, 0)
     labels = table.permutation(run.at(LABELS), size) if method.relabel else jnp.arange(size, dtype=jnp.int32)
     arms = Arms(kind.empty((size,)), origin, jnp.int32(0), budget, size)
     streams = run.at(METHOD_INIT), run.at(METHOD_STEPS)
-    return labels, streams, *_strong((arms, method.init(arms, streams[0].key())))
+    return labels, streams, *_strong((arms, at_arms(method, labels).init(arms, streams[0].key())))
 
 
-@_compiled
-def _resume(method: Method, streams: Any, arms: Arms, skew: Array, version: str) -> Any:
+@Jitted
+def _resume(method: Method, streams: Any, arms: Arms, skew: Array) -> Any:
     return _strong(method.resume(arms.replace(skew=_strong(skew)), streams[0].key()))
 
 
-@_compiled
-def _select(method: Method, streams: Any, arms: Arms, state: Any, version: str) -> Array:
+@Jitted
+def _select(method: Method, streams: Any, arms: Arms, state: Any) -> Array:
     return as_arm("select", method.select(state, arms, streams[1].at(arms.step).key()))
 
 
-@_compiled
-def _learn(method: Method, arms: Arms, state: Any, arm: Array, reward: Array, version: str) -> Any:
+@Jitted
+def _learn(method: Method, arms: Arms, state: Any, arm: Array, reward: Array) -> Any:
     moments, state = learn(method, state, arms, arm, table.read(arms.moments, arm), _strong(reward))
     return arms.replace(moments=moments, step=arms.step + 1), _strong(state)
 
 
-@_compiled
-def _end_phase(method: Method, arms: Arms, state: Any, phase: Array, version: str) -> Any:
+@Jitted
+def _end_phase(method: Method, arms: Arms, state: Any, phase: Array) -> Any:
     return _strong(method.end_phase(state, arms, phase))
 
 
-@_compiled
-def _recommend(method: Method, arms: Arms, state: Any, version: str) -> Array:
+@Jitted
+def _recommend(method: Method, arms: Arms, state: Any) -> Array:
     return as_arm("recommend", method.recommend(state, arms))
 
 
-@_compiled
+@Jitted
 def _look_ahead(
-    method: Method, streams: Any, carry: Any, expected: Any, block: Array, size: Array, version: str
+    method: Method, streams: Any, carry: Any, expected: Any, block: Array, size: Array
 ) -> tuple[Any, Array]:
     mean, deviation = expected
 
     def pull(index: Array, loop: tuple[Any, Array]) -> tuple[Any, Array]:
         (arms, state), block = loop
-        arm = jnp.where(block[index] == _OPEN, _select(method, streams, arms, state, version), block[index])
+        arm = jnp.where(block[index] == _OPEN, _select(method, streams, arms, state), block[index])
         reward = mean[arm] + jnp.where(arms.count[arm] % 2, -deviation[arm], deviation[arm])
-        return _learn(method, arms, state, arm, reward, version), block.at[index].set(arm)
+        return _learn(method, arms, state, arm, reward), block.at[index].set(arm)
 
     return lax.fori_loop(0, size, pull, (carry, block))
 
 
-@_compiled
+@Jitted
 def _spread(
     method: Method,
     streams: Any,
@@ -294,7 +308,6 @@ def _spread(
     pulls: Array,
     picks: Array,
     least: Array,
-    version: str,
 ) -> tuple[Array, Array]:
     moments, variance, skew = known
 
@@ -303,8 +316,8 @@ def _spread(
         squares = moments.squares + variance * jnp.maximum(pulls - jnp.maximum(moments.count, 1), 0)
         expected = RunningMoments(pulls, moments.mean, squares)
         imagined = arms.replace(moments=expected, step=pulls.sum(dtype=jnp.int32))
-        state = _resume(method, streams, imagined, skew, version)
-        choice = _select(method, streams, imagined, state, version)
+        state = _resume(method, streams, imagined, skew)
+        choice = _select(method, streams, imagined, state)
         choice = jnp.where(pulls.min() < least, pulls.argmin().astype(jnp.int32), choice)
         return pulls.at[choice].add(1), chosen.at[index].set(choice)
 

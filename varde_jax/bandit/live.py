@@ -18,9 +18,9 @@ from varde_jax.bandit.problems import MOST_ARMS
 from varde_jax.bandit.record import Record
 from varde_jax.bandit.replay import SIGNS
 from varde_jax.bandit.round_robin import Uniform
-from varde_jax.bandit.run import FLOAT32_PULLS
+from varde_jax.bandit.run import FLOAT32_PULLS, check_method
 from varde_jax.bandit.standings import Standings, Totals, make_standings
-from varde_jax.core import checks
+from varde_jax.core import checks, precision, tracing
 from varde_jax.engine.description import describe
 from varde_jax.engine.job import MOST_STEPS
 
@@ -135,6 +135,7 @@ class Live:
     def ask(self) -> str: ...
     @overload
     def ask(self, count: int) -> list[str]: ...
+    @tracing.unchanging()
     def ask(self, count: int | None = None) -> str | list[str]:
         """The arm to sample next or, given a `count`, a list of that many. They are pending until told.
 
@@ -148,6 +149,7 @@ class Live:
             self._record.pending[arm] += 1
         return self.names[arms[0]] if count is None else [self.names[arm] for arm in arms]
 
+    @tracing.unchanging()
     def tell(self, arm: str | Iterable[str], outcome: float | Iterable[float]) -> None:
         """Report an arm's outcome, or a list of arms and the list of their outcomes: all are taken, or none.
 
@@ -205,6 +207,7 @@ class Live:
         told, pending = self._record.totals.count.sum(), self._record.pending.sum()
         return f"<Live: {self._kind} on {len(self.names):,} arms, {told:,} outcomes, {pending:,} pending>"
 
+    @tracing.unchanging()
     def _open(self, record: Record, method: Method | None, saved: live_file.Snapshot | None = None) -> None:
         self._record = record
         self._method = auto_varde() if method is None else _checked(method)
@@ -216,7 +219,7 @@ class Live:
         self._least = MOST_STEPS if isinstance(self._method, Uniform) else least
 
         frame = saved.frame if saved else self._frame(Frame(self._horizon(record.pulls), 0.0, False, False))
-        self._method.check(size, frame.budget)
+        check_method(self._method, size, frame.budget)
         learner = Learner(self._method, size, record.seed, frame)
         learner.check()
         self._resumes = learner.can_resume()
@@ -246,6 +249,7 @@ class Live:
         told = int(record.totals.count.sum())
         budget = max(old.budget, self._horizon(told))
         float64 = old.float64 or self._float64 or max(budget, told) > FLOAT32_PULLS
+        float64 = float64 or precision.out_of_range(record.totals.spreads)
         if record.binary and record.sign > 0:
             return Frame(budget, 0.0, told > 0, float64)
         return Frame(budget, _origin(record.rewards, old.origin), False, float64)

@@ -1,4 +1,4 @@
-"""The saved state of a live experiment, in format 1. `docs/file-formats.md` describes it."""
+"""The saved state of a live experiment, in format 2. `docs/file-formats.md` describes it."""
 
 import base64
 import hashlib
@@ -15,10 +15,10 @@ from varde_jax.bandit.learner import Frame, Learner
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.record import Record
 from varde_jax.bandit.standings import Totals
-from varde_jax.engine.description import describe, differences
+from varde_jax.engine.description import describe, differences, kind_of
 from varde_jax.engine.files import replacing
 
-KIND, FORMAT = "varde-jax live experiment", 1
+KIND, FORMAT = "varde-jax live experiment", 2
 
 
 class Snapshot(NamedTuple):
@@ -27,12 +27,23 @@ class Snapshot(NamedTuple):
     frame: Frame
     version: str
     arrays: list[dict[str, Any]]
+    witness: dict[str, Any] | None
+    path: str | os.PathLike[str]
 
     def restores(self, learner: Learner) -> bool:
-        """Put the numbers into a new learner, unless another release, which may mean others, wrote them."""
+        """Put the numbers into a new learner, unless other code, which may mean others, wrote them.
+
+        Raises:
+            ValueError: If a user's method no longer makes the choices that it made when it was saved.
+        """
+        witness = learner.witness()
+        if witness and self.witness and witness["choices"] != self.witness["choices"]:
+            raise ValueError(f"{self.path} was saved with another method: its code now makes other choices")
         own = learner.arrays()
         layout = [{"dtype": entry["dtype"], "shape": entry["shape"]} for entry in self.arrays]
-        if self.version != version("varde-jax") or layout != list(map(_layout, own)):
+        if (self.version, self.witness) != (version("varde-jax"), witness) or layout != list(
+            map(_layout, own)
+        ):
             return False
         learner.restore(
             [
@@ -61,6 +72,7 @@ def write(path: str | os.PathLike[str], record: Record, method: Method | None, l
         "queue": list(record.queue),
         "early": [(arm, outcome) for arm, outcomes in record.early.items() for outcome in outcomes],
         "cancelled": record.cancelled,
+        "witness": learner.witness(),
         "frame": learner.frame._asdict(),
         "version": version("varde-jax"),
         "arrays": [
@@ -85,9 +97,9 @@ def read(path: str | os.PathLike[str], method: Method | None) -> tuple[Record, S
         ) from None
     if not isinstance(state, dict) or state.get("kind") != KIND:
         raise ValueError(f"{path} is not a saved live experiment")
-    if state.get("format") != FORMAT:
+    if state.get("format") not in range(1, FORMAT + 1):
         raise ValueError(
-            f"{path} is in format {state.get('format')}, and this version reads {FORMAT}: upgrade varde-jax"
+            f"{path} is in format {state.get('format')}, and this version reads up to {FORMAT}: upgrade varde-jax"
         )
     if state.pop("sha256", None) != _digest(state):
         raise ValueError(f"{path} was edited or damaged after it was saved: restore it from a copy")
@@ -108,12 +120,14 @@ def read(path: str | os.PathLike[str], method: Method | None) -> tuple[Record, S
     )
     for arm, outcome in state["early"]:
         record.early.setdefault(arm, deque()).append(outcome)
-    return record, Snapshot(Frame(**state["frame"]), state["version"], state["arrays"])
+    return record, Snapshot(
+        Frame(**state["frame"]), state["version"], state["arrays"], state.get("witness"), path
+    )
 
 
 def _require_same(path: str | os.PathLike[str], stored: Any, given: Any) -> None:
     if stored is not None and given is None:
-        raise ValueError(f"{path} was saved with the method {stored['kind']}: pass that method to load")
+        raise ValueError(f"{path} was saved with the method {kind_of(stored)}: pass that method to load")
     if stored is None and given is not None:
         raise ValueError(f"{path} was saved with the default method: load it without one")
     for difference in differences(stored, _without_new_settings(given, stored), "method"):
@@ -121,11 +135,11 @@ def _require_same(path: str | os.PathLike[str], stored: Any, given: Any) -> None
 
 
 def _without_new_settings(given: Any, stored: Any) -> Any:
-    """`given` less the fields that a later release has added. A user's code must be as it was."""
-    if not (isinstance(given, dict) and isinstance(stored, dict)) or "source" in given:
+    """`given` less the fields that a later release has added."""
+    if not (isinstance(given, dict) and isinstance(stored, dict)) or "kind" not in given:
         return given
     kept = {key: _without_new_settings(value, stored[key]) for key, value in given.items() if key in stored}
-    return kept | {key: given[key] for key in given.keys() & {"members"}}
+    return kept | {"kind": given["kind"]}
 
 
 def _layout(array: np.ndarray) -> dict[str, Any]:

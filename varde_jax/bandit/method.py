@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from varde_jax.bandit.relabelling import at_arms
 from varde_jax.core import table
 from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import Pytree, static, undefined
@@ -72,7 +73,7 @@ class Method(Pytree):
     """A best-arm method, written for a single run. A subclass declares its parameters as fields.
 
     Only `select` must be defined. The run keeps each arm's count, mean and variance, and relabels the arms at
-    random, so taking the lowest index on a tie is fair.
+    random, so taking the lowest index on a tie is fair. Mark a field that has an entry for each arm with `per_arm`.
 
     Attributes:
         as_run: Whether the method follows the paper's experiments and not the textbook; see `as_run`.
@@ -167,20 +168,20 @@ class IndexMethod(Method):
         return jnp.zeros(arms.size)
 
     def resume(self, arms: Arms, key: Array) -> Any:
-        indices = jax.vmap(lambda moments: self._index(arms.replace(moments=moments, step=None)))(
-            arms.moments
-        )
-        return jnp.where(arms.count > 0, indices, jnp.inf)
+        def index(number: Array, moments: Moments) -> Array:
+            return self._index(number, arms.replace(moments=moments, step=None))
+
+        return jnp.where(arms.count > 0, jax.vmap(index)(jnp.arange(arms.size), arms.moments), jnp.inf)
 
     def select(self, state: Any, arms: Arms, key: Array) -> Array:
         return after_warm_start(table.argmax(state), arms, self.warm_start)
 
     def update(self, state: Any, arms: Arms, pull: Pull) -> Any:
-        return table.write(state, pull.arm, self._index(pull.stats))
+        return table.write(state, pull.arm, self._index(pull.arm, pull.stats))
 
-    def _index(self, arm: Arms) -> Array:
+    def _index(self, number: Array, arm: Arms) -> Array:
         try:
-            return self.index(arm)
+            return at_arms(self, number).index(arm)
         except TypeError as error:
             if "NoneType" in str(error):
                 error.add_note(

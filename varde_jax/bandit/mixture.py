@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from varde_jax.bandit import tilting
-from varde_jax.bandit.problems import Bandit
+from varde_jax.bandit.problems import Bandit, Gaussian
 
 ADAPTED = 384
 """The components that are centred on runs that erred."""
@@ -31,7 +31,7 @@ Components = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Mistakes(NamedTuple):
-    """Runs that erred. Axis 1 is the moment: before the last pulls, and at the end.
+    """What some runs saw, as a rule those that erred. Axis 1 is the moment: before the last pulls, and at the end.
 
     Each arm's pulls, mean and squared deviations are [runs, 2, arms], and the answer is [runs, 2].
     """
@@ -40,6 +40,10 @@ class Mistakes(NamedTuple):
     mean: Any
     squares: Any
     answer: Any
+
+    def where(self, marked: np.ndarray) -> "Mistakes":
+        """The runs that are `marked`."""
+        return Mistakes(*(part[marked] for part in self))
 
     def chosen_late(self) -> np.ndarray:
         """Whether each run's answer had at least twice as many pulls in the late part as before it.
@@ -69,7 +73,7 @@ class Mixture(NamedTuple):
 
 def last_pulls(problem: Bandit, budget: int) -> int:
     """The length of the late part. A streak that lifts an arm past the best seldom outlasts 8σ²/Δ² pulls."""
-    rivals = problem.gaps() > 0
+    rivals = _rivals(problem)
     streak = 8 * np.max((problem.deviations[rivals] / problem.gaps()[rivals]) ** 2)
     return max(int(min(max(streak, 8), budget / 4)), 1)
 
@@ -111,6 +115,14 @@ def adapted(problem: Bandit, mistakes: Mistakes, log_weights: np.ndarray) -> Mix
     return _mixture(problem, (*first, *last), np.array([_GRID_SHARE, _STREAK_SHARE, rest]))
 
 
+def _rivals(problem: Bandit) -> np.ndarray:
+    """Marks the arms that luck could put ahead of a best one or, if there is none, the nearest."""
+    gaps, deviations = problem.gaps(), problem.deviations
+    reach = tilting.FARTHEST * (deviations + deviations[gaps == 0].max())
+    reach = reach if isinstance(problem, Gaussian) else np.inf
+    return (gaps > 0) & (gaps <= np.maximum(reach, gaps[gaps > 0].min()))
+
+
 def _weightiest(log_weights: np.ndarray, power: float) -> np.ndarray:
     """Half of `ADAPTED` runs, by weight. A few hold all of it at first, so the largest n^power are cut level."""
     cut = np.sort(log_weights)[-int(np.ceil(len(log_weights) ** power))]
@@ -127,7 +139,7 @@ def _grid(problem: Bandit) -> Components:
     """
     gaps, top = problem.gaps(), problem.means.max()
     best, arms, plain = gaps == 0, np.arange(len(gaps)), np.ones(len(gaps))
-    rivals = np.flatnonzero(~best)
+    rivals = np.flatnonzero(_rivals(problem))
     levels = np.linspace(0, 1, int(np.clip(128 // len(rivals), 5, 17)))
     grid = []
     for rival in rivals:
@@ -139,7 +151,7 @@ def _grid(problem: Bandit) -> Components:
         grid += [(np.where(own, top + problem.deviations / 2, problem.means), plain), (problem.means, calm)]
 
     least, deviation = gaps[rivals].min(), problem.deviations[best].max()
-    drops = np.geomspace(least, min(gaps.max(), least + 4 * deviation) + 3 * deviation, 20)
+    drops = np.geomspace(least, min(gaps[rivals].max(), least + 4 * deviation) + 3 * deviation, 20)
     for ratio in (1, 0.3, 0.05):
         grid += [(np.where(best, top - drop, problem.means), np.where(best, ratio, plain)) for drop in drops]
     grid += [(problem.means, np.where(best, ratio, plain)) for ratio in np.geomspace(0.01, 0.7, 8)]
@@ -150,7 +162,7 @@ def _grid(problem: Bandit) -> Components:
 def _streaks(problem: Bandit) -> Components:
     """Each rival starts low and ends above the best, by several amounts."""
     gaps, deviations = problem.gaps(), problem.deviations
-    own = np.eye(len(gaps))[gaps > 0]
+    own = np.eye(len(gaps))[_rivals(problem)]
     levels = list(itertools.product((1, 2), (0.3, 0.7, 1.3)))
     early = np.concatenate([problem.means - own * drop * deviations for drop, _ in levels])
     late = np.concatenate([problem.means + own * (gaps + lead * deviations) for _, lead in levels])

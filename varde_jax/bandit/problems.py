@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from varde_jax.bandit.method import Method
-from varde_jax.bandit.run import BanditRun
-from varde_jax.core import checks, table
+from varde_jax.bandit.run import BanditRun, check_method
+from varde_jax.core import checks, precision, table
 from varde_jax.core.moments import BinaryMoments, Moments, SummedMoments
 from varde_jax.core.protocol import Problem
 from varde_jax.core.pytree import static
@@ -39,6 +39,10 @@ class Bandit(Problem):
         """The standard deviation of each arm, or 0 where that is not known."""
         return np.zeros(len(self.means))
 
+    def resolved(self, dtype: Any) -> Any:
+        """For each arm, whether `dtype` keeps the digits of its rewards' noise."""
+        return precision.resolves(dtype, self.deviations, self.means)
+
     def gaps(self) -> Any:
         """Each arm's distance from the best mean. Means that differ by a rounding are equally best."""
         xp = checks.numerics(self.means)
@@ -59,7 +63,7 @@ class Bandit(Problem):
     def prepare(self, method: Any, budget: int) -> BanditRun:
         if not isinstance(method, Method):
             raise ValueError(f"method must be a bandit method, such as bandit.varde(), got {method!r}")
-        method.check(len(self.means), budget)
+        check_method(method, len(self.means), budget)
         origin = self.origin()
         return BanditRun(self.lowered(origin), method, self.gaps(), origin, budget)
 
@@ -104,7 +108,11 @@ class Gaussian(Bandit):
         return self.stds
 
     def interior(self, field: str) -> tuple[Any, str]:
-        return (self.stds > 0).all(), "every one of stds must be above 0"
+        # The likelihood's slope divides by the noise, so rounding must leave some of that.
+        least = 64 * jnp.finfo(jnp.result_type(float)).eps * abs(self.means - self.origin())
+        return (
+            self.stds > least
+        ).all(), "every one of stds must be above 0, and above the rounding of its mean"
 
     def likelihood_slopes(self, moments: Moments, outcomes: Any) -> dict[str, Array]:
         shift = (moments.mean - self.means) / self.stds
@@ -145,6 +153,9 @@ class Bernoulli(Bandit):
 
     def likelihood_slopes(self, moments: Moments, outcomes: Any) -> dict[str, Array]:
         return {"means": moments.count * (moments.mean - self.means) / self.deviations**2}
+
+    def resolved(self, dtype: Any) -> Any:
+        return np.ones(len(self.means), bool)
 
     def origin(self) -> Any:
         return 0.0

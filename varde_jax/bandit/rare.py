@@ -15,7 +15,7 @@ from varde_jax.bandit import mixture as mixtures
 from varde_jax.bandit.mixture import Mistakes, Mixture
 from varde_jax.bandit.problems import Bandit, Bernoulli, Categorical, Gaussian
 from varde_jax.bandit.run import COMPONENT, BanditRun
-from varde_jax.core import checks
+from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Metric, Run
 from varde_jax.core.random import Stream
 from varde_jax.engine.driver import Resources, play_chunks
@@ -36,6 +36,13 @@ _STREAKS = 100
 """Errors by a late streak need lucky timing even in the mixture. Until this many are seen, the heavy ones among them
 may all be missing. That cannot matter once plain runs would hold ten times as many errors."""
 
+_SAMPLE = 20_000
+"""The runs that are weighted whether they erred or not, to check the weights."""
+
+_TOO_FEW = (
+    "some way to err was seen in too few runs, so the error may well be above its interval. Use more runs"
+)
+
 
 @dataclass(frozen=True)
 class RareEstimate(Estimate):
@@ -44,8 +51,9 @@ class RareEstimate(Estimate):
     Attributes:
         effective_sample_size: (Σw)² / Σw² over the weights w of the runs that erred. The estimate is about as
             precise as plain Monte Carlo that saw this many errors.
-        trusted: Whether that size is at least 100, no one run carries over 3% of the estimate, and errors by a
-            late streak were either never seen or seen 100 times.
+        trusted: Whether that size is at least 100, no one run carries over 3% of the estimate, errors by a
+            late streak were either never seen or seen 100 times, and the estimate passes its checks: it is positive,
+            the weights of all runs average 1, and the pilot rounds do not contradict it.
     """
 
     effective_sample_size: float
@@ -56,6 +64,7 @@ class RareEstimate(Estimate):
         return f"{super().__str__()}, effective sample size {self.effective_sample_size:,.0f}{verdict}"
 
 
+@tracing.unchanging()
 def rare_error(
     problem: Bandit,
     method: Any,
@@ -98,7 +107,9 @@ def rare_error(
     resources = Resources.checked(chunk_size, workers, devices)
     assert isinstance(job.run, BanditRun)
     if not job.run.gaps.any():
-        return RareEstimate(0.0, 0.0, 0.0, 0.0, 0.0, True)  # every answer is right
+        return _judged(
+            _estimate(_Weights(), 0), ["every arm is a best one, so there is no error to estimate"]
+        )
 
     centred, pilot = job.run.problem, min(runs * 7 // 100, _LONGEST_PILOT)
     job = replace(
@@ -108,28 +119,51 @@ def rare_error(
     found: list[Mistakes] = []
     with progress_bar(runs, progress, unit=" runs", unit_scale=True) as bar:
         for first in range(0, _PILOTS * pilot, pilot):
-            found += _mistakes(job, history[-1], range(first, first + pilot), resources, bar)
+            played = _play(job, history[-1], range(first, first + pilot), resources, bar)
+            found += (each.where(wrong) for each, wrong in played)
             mistakes = Mistakes(*map(np.concatenate, zip(*found, strict=True)))
             # All rounds so far count as one sample from the average of their mixtures.
             log_weights = -logsumexp([each.log_ratio(centred, mistakes) for each in history], axis=0)
             history.append(
                 mixtures.adapted(centred, mistakes, log_weights) if log_weights.size else history[-1]
             )
-        final = range(_PILOTS * pilot, runs)
-        weights, streaks, in_pilots = _Weights(), 0, mistakes.chosen_late().any()
-        for mistakes in _mistakes(job, history[-1], final, resources, bar):
-            weights = weights.plus(-history[-1].log_ratio(centred, mistakes))
-            streaks += int(mistakes.chosen_late().sum())
+        by_pilots, late_in_pilots = _Weights().plus(log_weights), mistakes.chosen_late().any()
 
-    estimate = _estimate(weights, len(final), few_streaks=bool(in_pilots or streaks) and streaks < _STREAKS)
-    if not estimate.trusted:
-        warnings.warn(
-            "the estimate cannot be trusted: some way to err was seen in too few runs, so the error may well be "
-            "above its interval. Use more runs",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-    return estimate
+        final, weights, streaks = range(_PILOTS * pilot, runs), _Weights(), 0
+        sample: list[float] = []
+        for each, wrong in _play(job, history[-1], final, resources, bar):
+            weighed = wrong | (np.arange(len(wrong)) < _SAMPLE - len(sample))
+            log_weights = -history[-1].log_ratio(centred, each.where(weighed))
+            sample += np.exp(log_weights[: _SAMPLE - len(sample)]).tolist()
+            weights = weights.plus(log_weights[wrong[weighed]])
+            streaks += int(each.where(wrong).chosen_late().sum())
+
+    estimate = _estimate(weights, len(final))
+    doubts = {
+        "its weights do not average 1, so they are wrong": not _averages_one(np.array(sample)),
+        "it is no positive number with an error": not (0 < estimate.mean < np.inf and estimate.stderr > 0),
+        # By Markov's inequality the pilots' own estimate is seldom far above the truth.
+        "the pilot rounds found far more errors": by_pilots.total - np.log(pilot)
+        > weights.total - np.log(len(final) / 1000),
+        _TOO_FEW: weights.size < _TRUSTED
+        or np.exp(weights.largest - weights.total) > _HEAVIEST
+        or (
+            (late_in_pilots or streaks) and streaks < _STREAKS and estimate.mean * len(final) < 10 * _STREAKS
+        ),
+    }
+    return _judged(estimate, [doubt for doubt, holds in doubts.items() if holds])
+
+
+def _averages_one(weights: np.ndarray) -> bool:
+    """Whether the weights of all runs, right or wrong, average 1 within five standard errors, as they must."""
+    variance = 1 / mixtures.TRUE_SHARE - 1  # the largest that their bound allows
+    return bool(abs(weights.mean() - 1) <= 5 * np.sqrt(variance / len(weights)))
+
+
+def _judged(estimate: RareEstimate, doubts: list[str]) -> RareEstimate:
+    if doubts:
+        warnings.warn(f"the estimate cannot be trusted: {'; '.join(doubts)}", RuntimeWarning, stacklevel=4)
+    return replace(estimate, trusted=not doubts)
 
 
 class MixtureRun(Run):
@@ -145,7 +179,7 @@ class MixtureRun(Run):
 
     @property
     def needs_float64(self) -> bool:
-        return self.base.needs_float64
+        return self.base.needs_float64 or self.base.blurred
 
     def describe(self) -> dict[str, Metric]:
         return dict.fromkeys(("error", *Mistakes._fields), Metric())
@@ -171,15 +205,19 @@ class MixtureRun(Run):
         return self.base.faults(state[1])
 
 
-def _mistakes(job: Job, mixture: Mixture, runs: range, resources: Resources, bar: Any) -> Iterator[Mistakes]:
-    """Play `runs` on the mixture, and yield those that erred, a chunk at a time."""
+def _play(
+    job: Job, mixture: Mixture, runs: range, resources: Resources, bar: Any
+) -> Iterator[tuple[Mistakes, np.ndarray]]:
+    """Play `runs` on the mixture. Yield what each saw and whether it erred, a chunk at a time."""
     assert isinstance(job.run, BanditRun)
     run = MixtureRun(job.run, mixture.early.problems, mixture.late.problems, np.cumsum(mixture.shares))
     for chunk in play_chunks(replace(job, run=run, metrics=run.describe()), runs, resources):
-        wrong = chunk["error"][:, -1]
-        bar.update(len(wrong))
-        count, mean, squares, answer = (chunk[name][wrong] for name in Mistakes._fields)
-        yield Mistakes(count.astype(float), mean.astype(float), squares.astype(float), answer)
+        bar.update(len(chunk["error"]))
+        count, mean, squares, answer = (chunk[name] for name in Mistakes._fields)
+        yield (
+            Mistakes(count.astype(float), mean.astype(float), squares.astype(float), answer),
+            chunk["error"][:, -1],
+        )
 
 
 class _Weights(NamedTuple):
@@ -201,14 +239,13 @@ class _Weights(NamedTuple):
         return 0.0 if self.total == -np.inf else float(np.exp(2 * self.total - self.squares))
 
 
-def _estimate(weights: _Weights, runs: int, *, few_streaks: bool) -> RareEstimate:
+def _estimate(weights: _Weights, runs: int) -> RareEstimate:
+    """The estimate from the weights of those of `runs` runs that erred, not yet judged."""
     if weights.size == 0:
-        high = min(of_share(0.0, runs).high / mixtures.TRUE_SHARE, 1.0)
+        high = min(of_share(0.0, runs).high / mixtures.TRUE_SHARE, 1.0) if runs else 0.0
         return RareEstimate(0.0, high / (2 * Z95), 0.0, high, 0.0, False)
     mean, size = float(np.exp(weights.total) / runs), weights.size
     relative = float(np.sqrt(max(runs / size - 1, 0) / (runs - 1)))
     # Symmetric in the logarithm, since sums of weights are skewed upwards.
     reach = float(np.exp(Z95 * relative))
-    even = bool(np.exp(weights.largest - weights.total) <= _HEAVIEST)
-    trusted = size >= _TRUSTED and even and not (few_streaks and mean * runs < 10 * _STREAKS)
-    return RareEstimate(mean, mean * relative, mean / reach, mean * reach, size, trusted)
+    return RareEstimate(mean, mean * relative, mean / reach, mean * reach, size, False)

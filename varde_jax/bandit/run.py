@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from varde_jax.bandit.method import Arms, Method, Pull
-from varde_jax.core import checks, table
+from varde_jax.bandit.relabelling import at_arms, check_lengths, warn_of_undeclared
+from varde_jax.core import checks, precision, table, tracing
 from varde_jax.core.fences import materialise
-from varde_jax.core.moments import Moments, RunningMoments
+from varde_jax.core.moments import Moments, RunningMoments, SummedMoments
 from varde_jax.core.protocol import SHARE, Metric, Run
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
@@ -64,7 +65,12 @@ class BanditRun(Run):
 
     @property
     def needs_float64(self) -> bool:
-        return self.method.needs_float64 or self.budget > FLOAT32_PULLS
+        spreads = self.gaps, self.problem.deviations
+        return self.method.needs_float64 or self.budget > FLOAT32_PULLS or precision.out_of_range(spreads)
+
+    @property
+    def blurred(self) -> bool:
+        return not checks.is_traced(self.problem) and not self.problem.resolved(jnp.float32).all()
 
     def describe(self) -> dict[str, Metric]:
         return {
@@ -86,32 +92,38 @@ class BanditRun(Run):
         kind = RunningMoments if self.method.as_run else self.problem.moments
         setup = Setup(labels, stream.at(REWARDS), stream.at(METHOD_STEPS))
         arms = self._arms(kind.empty((size,)), 0)
-        method = self.method.init(arms, stream.at(METHOD_INIT).key())
+        method = at_arms(self.method, labels).init(arms, stream.at(METHOD_INIT).key())
         outcomes = self.problem.empty_outcomes() if self.counts_outcomes else None
         return setup, Progress(arms.moments, method, jnp.array(False), outcomes)
 
     def advance(self, state: State, start: Any, stop: Any) -> State:
         setup, progress = state
+        run = self.replace(method=at_arms(self.method, setup.labels))
         schedule = self.method.phase_ends(len(self.gaps), self.budget)
         if schedule is None:
-            return setup, table.repeat(_pull, (self, setup), progress, start, stop)
+            return setup, table.repeat(_pull, (run, setup), progress, start, stop)
         ends = jnp.asarray(schedule, jnp.int32)
         first, last = jnp.sum(ends <= start), jnp.minimum(jnp.sum(ends <= stop) + 1, len(ends))
         limits = jnp.int32(start), jnp.int32(stop), ends
-        return setup, table.repeat(_phase, (self, setup, limits), progress, first, last)
+        return setup, table.repeat(_phase, (run, setup, limits), progress, first, last)
 
     def metrics(self, state: State, step: Any) -> dict[str, Array]:
-        setup, progress = state
-        answer = table.read(setup.labels, self._answer(progress, step))
+        setup, _ = state
+        answer = table.read(setup.labels, self._answer(state, step))
         gap, moments = table.read(self.gaps, answer), self.moments(state)
         return {
             "error": gap > 0,
             "simple_regret": gap,
             "pulls": moments.count,
-            "sample_means": self.origin + moments.mean,
+            "sample_means": moments.mean,
             "sample_variances": moments.variance,
             "recommended": jnp.arange(len(self.gaps)) == answer,
         }
+
+    def finished(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        if "sample_means" not in metrics:
+            return metrics
+        return metrics | {"sample_means": metrics["sample_means"].astype(float) + self.origin}
 
     def for_gradients(self) -> "BanditRun":
         return self.replace(counts_outcomes=True)
@@ -135,20 +147,23 @@ class BanditRun(Run):
         _, progress = state
         # A reward that is not finite leaves its arm's moments so for good, so no step need test for it.
         finite = jnp.isfinite(progress.moments.mean + progress.moments.squares).all()
-        answer = self._answer(progress, self.budget)
+        answer = self._answer(state, self.budget)
         invalid = progress.invalid | (answer < 0) | (answer >= len(self.gaps))
         return {
             "a reward was NaN or infinite, or so large that its square overflowed": ~finite,
             NO_VALID_ARM: finite & invalid,
+            precision.TOO_SMALL: precision.underflows(self.gaps.max(), progress.moments.variance.max()),
         }
 
     def _arms(self, moments: Moments, step: Any) -> Arms:
         return Arms(moments, self.origin, jnp.asarray(step, jnp.int32), self.budget, len(self.gaps))
 
-    def _answer(self, progress: Progress, step: Any) -> Array:
+    def _answer(self, state: State, step: Any) -> Array:
+        setup, progress = state
         if self.method.as_run:
             return table.argmax(progress.moments.mean)
-        return as_arm("recommend", self.method.recommend(progress.method, self._arms(progress.moments, step)))
+        method = at_arms(self.method, setup.labels)
+        return as_arm("recommend", method.recommend(progress.method, self._arms(progress.moments, step)))
 
 
 def _pull(constants: tuple[BanditRun, Setup], progress: Progress, step: Array) -> Progress:
@@ -191,6 +206,30 @@ def _phase(
     ended = run.method.end_phase(progress.method, run._arms(progress.moments, ends[phase]), phase)
     method = jax.tree.map(partial(jnp.where, ends[phase] <= stop), ended, progress.method)
     return progress._replace(method=method)
+
+
+def check_method(method: Method, size: int, budget: int) -> None:
+    """Raise a `ValueError` unless a method suits the arms and the budget, and warn if it may mix the arms up."""
+    method.check(size, budget)
+    if not tracing.is_ours(method):
+        check_lengths(method, size)
+        if method.relabel:
+            with jax.enable_x64(method.needs_float64 or jax.enable_x64.value):
+                traced = _every_function.trace(method, size=size, budget=budget)
+            warn_of_undeclared(method, size, list(tracing.constants(traced.jaxpr)))
+
+
+@tracing.Jitted
+def _every_function(method: Method, *, size: int, budget: int) -> None:
+    """Traced only for the arrays that the method reads from outside."""
+    arm, key = jnp.int32(0), Stream.from_seed(0).key()
+    arms = Arms(SummedMoments.empty((size,)), jnp.zeros(()), arm, budget, size)
+    method = at_arms(method, jnp.arange(size))
+    state = method.init(arms, key)
+    method.select(state, arms, key)
+    learn(method, state, arms, arm, table.read(arms.moments, arm), arms.origin)
+    method.end_phase(state, arms, arm)
+    method.recommend(state, arms)
 
 
 def as_arm(function: str, value: Any) -> Array:

@@ -40,6 +40,12 @@ class Totals(NamedTuple):
         """The sample variances, and 0 below two outcomes."""
         return self.squares / np.maximum(self.count - 1, 1)
 
+    @property
+    def spreads(self) -> np.ndarray:
+        """The standard deviations, and the range of the means that are known."""
+        means = self.mean[self.count > 0]
+        return np.append(np.sqrt(self.variance), np.ptp(means) if means.size else 0)
+
 
 class Standing(NamedTuple):
     """One arm. `mean` is None without outcomes, and `stderr`, its standard error, below two."""

@@ -14,6 +14,9 @@ from varde_jax.bandit.problems import Bandit, Bernoulli, Categorical, Gaussian
 _INSIDE = 1e-3
 """A tilted mean stops this fraction of the way short of the arm's extreme reward."""
 
+FARTHEST = 40
+"""No normal arm is moved by more standard deviations than this: one such reward is rarer than float64 can say."""
+
 
 class Tilts(NamedTuple):
     """M tilted bandits.
@@ -36,12 +39,13 @@ def statistics(problem: Bandit, count: np.ndarray, mean: np.ndarray, squares: np
 def tilt(problem: Bandit, means: np.ndarray, ratios: np.ndarray) -> Tilts:
     """The bandits with the given `means` [M, arms], and variances scaled by `ratios`.
 
-    A constant arm stays as it is. On discrete arms a mean is kept inside the range of the rewards, and the
-    ratio is only approached: it scales the variance that the new mean alone would bring.
+    An arm whose noise the run cannot measure stays as it is. On discrete arms a mean is kept inside the range of the
+    rewards, and the ratio is only approached: it scales the variance that the new mean alone would bring.
     """
+    noisy = (problem.deviations > 0) & problem.resolved(np.float64)
     if isinstance(problem, Gaussian):
-        noisy = problem.stds > 0
-        shift, ratios = np.where(noisy, means - problem.means, 0), np.where(noisy, ratios, 1)
+        shift = np.clip(means - problem.means, -FARTHEST * problem.stds, FARTHEST * problem.stds)
+        shift, ratios = np.where(noisy, shift, 0), np.where(noisy, ratios, 1)
         variance = np.where(noisy, problem.stds**2, 1) * ratios
         terms = -(shift**2 / variance + np.log(ratios)) / 2, shift / variance, (ratios - 1) / (2 * variance)
         return Tilts(
@@ -50,7 +54,7 @@ def tilt(problem: Bandit, means: np.ndarray, ratios: np.ndarray) -> Tilts:
 
     values, chances = _outcomes(problem)
     tilted, parts = np.tile(chances, (len(means), 1, 1)), np.zeros((3, *means.shape))
-    moved = ((means != problem.means) | (ratios != 1)) & _varies(values, chances)
+    moved = ((means != problem.means) | (ratios != 1)) & _varies(values, chances) & noisy
     arms = moved.nonzero()[1]
     offsets, shift = values[arms] - problem.means[arms, None], means[moved] - problem.means[arms]
     variance = _variance(offsets, _match_mean(offsets, chances[arms], shift, 0 * shift)[0])

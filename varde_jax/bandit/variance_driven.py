@@ -15,6 +15,7 @@ from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import scale, static
 from varde_jax.core.random import Stream
 from varde_jax.core.score import log_score
+from varde_jax.core.tracing import Jitted
 
 
 class VarDE(IndexMethod):
@@ -28,9 +29,9 @@ class VarDE(IndexMethod):
     def check(self, size: int, budget: int) -> None:
         super().check(size, budget)
         if not self._cached:
-            value = jax.eval_shape(
-                self.decision.__call__, jax.ShapeDtypeStruct((size,), jnp.result_type(float))
-            )
+            value = _decide.trace(
+                self.decision, jax.ShapeDtypeStruct((size,), jnp.result_type(float))
+            ).out_info
             if getattr(value, "shape", None) != () or not jnp.issubdtype(value.dtype, jnp.floating):
                 raise ValueError(f"decision must return one real number for the means, got {value}")
 
@@ -102,6 +103,11 @@ class VarDE(IndexMethod):
             unknown |= (arms.moments.squares == 0) & (arms.count < cap)
         score = log_score(log_influence, jnp.maximum(arms.variance, self.variance_floor), arms.count)
         return jnp.where(unknown, jnp.inf, score)
+
+
+@Jitted
+def _decide(decision: Decision, means: Array) -> Array:
+    return decision(means)
 
 
 def _best(values: Array, priorities: Array) -> Array:

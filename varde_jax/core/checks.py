@@ -19,6 +19,14 @@ LARGEST = 1e15
 SMALLEST = 1e-15
 """The smallest size of a number that must be positive: its square is still positive in float32."""
 
+LARGEST_REWARD = 1e9
+"""The same for the rewards of an MDP, whose values are up to a million times as large."""
+
+_SIZES = LARGEST, SMALLEST, LARGEST_REWARD
+_RESCALE = (
+    ": rescale the rewards, and every setting in their units, by a power of ten that brings them near 1"
+)
+
 
 def is_traced(value: Any) -> bool:
     """Whether `value` is, or holds, a JAX tracer."""
@@ -44,17 +52,17 @@ def array(name: str, value: Any, *, ndim: int | None, low: float = -LARGEST, hig
         raise ValueError(f"{name} must be {kind}, got shape {result.shape}")
     if not traced:
         refuse(name, result, ~np.isfinite(result), "must be finite")
-        refuse(name, result, result < low, f"must be at least {low:g}")
-        refuse(name, result, result > high, f"must be at most {high:g}")
+        refuse(name, result, result < low, f"must be at least {low:g}", _RESCALE * (abs(low) in _SIZES))
+        refuse(name, result, result > high, f"must be at most {high:g}", _RESCALE * (high in _SIZES))
     return result
 
 
-def refuse(name: str, values: Any, bad: Any, rule: str) -> None:
+def refuse(name: str, values: Any, bad: Any, rule: str, advice: str = "") -> None:
     """Raise if any entry of `bad` is true, naming the first such entry of `values`."""
     if np.any(bad):
         index = tuple(int(i) for i in np.argwhere(bad)[0])
         place = f"{name}[{', '.join(map(str, index))}]" if index else name
-        raise ValueError(f"{place} {rule}, got {values[index]:.10g}")
+        raise ValueError(f"{place} {rule}, got {values[index]:.10g}{advice}")
 
 
 def number(name: str, value: Any, *, low: float = -LARGEST, high: float = LARGEST) -> Any:
@@ -109,7 +117,7 @@ def key(value: Any) -> None:
     """Raise a `ValueError` unless `value` is one JAX random key, typed or raw."""
     if isinstance(value, jax.Array | np.ndarray):
         typed = jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
-        if value.ndim == 0 if typed else value.ndim == 1 and value.dtype == np.uint32:
+        if value.ndim == 0 if typed else value.shape in ((2,), (4,)) and value.dtype == np.uint32:
             return
     got = (
         f"{value.dtype} of shape {value.shape}" if isinstance(value, jax.Array | np.ndarray) else repr(value)

@@ -52,6 +52,11 @@ class Run(Pytree):
         return False
 
     @property
+    def blurred(self) -> bool:
+        """Whether float32 would round away part of the problem, so that float64 is used wherever it can be."""
+        return False
+
+    @property
     def size_advice(self) -> str:
         """Which setting to change when a run does not fit in memory."""
         return "use a smaller problem"
@@ -79,6 +84,10 @@ class Run(Pytree):
     def faults(self, state: Any) -> dict[str, Array]:
         """For each thing that can go wrong in a run, a message, and whether it did."""
         return {}
+
+    def finished(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        """A chunk's metrics as they are reported, with any last step that needs the host's float64."""
+        return metrics
 
     def for_gradients(self) -> "Run":
         """This run, keeping whatever more `slopes` needs."""

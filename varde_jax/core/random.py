@@ -49,8 +49,8 @@ class Stream(Pytree):
 
     @classmethod
     def from_key(cls, key: Array) -> Self:
-        """The stream of a JAX key of any kind."""
-        return cls(*jax.random.bits(key, (2,), jnp.uint32))
+        """The stream of a JAX key of any kind, typed or raw."""
+        return cls(*jax.random.bits(own_bits(key).key(), (2,), jnp.uint32))
 
     def at(self, i: ArrayLike, j: ArrayLike = 0) -> Self:
         """The stream with counters (i, j), each below 2³². Arrays of counters give an array of streams."""
@@ -73,6 +73,21 @@ class Stream(Pytree):
     def below(self, count: ArrayLike) -> Array:
         """A whole number in [0, count), uniform to within count / 2³²."""
         return (self.high % jnp.asarray(count).astype(jnp.uint32)).astype(jnp.int32)
+
+
+def own_bits(key: Array) -> Stream:
+    """A Threefry key's own two words. Those of any other key are all hashed.
+
+    Another generator is never run: under `vmap`, "rbg" draws for the whole batch from its first key.
+    """
+    typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    words = jnp.asarray(jax.random.key_data(key) if typed else key)
+    if words.shape == (2,) and (not typed or str(jax.random.key_impl(key)) == "threefry2x32"):
+        return Stream(*words)
+    stream = Stream.from_seed(len(words))
+    for word in words:
+        stream = stream.at(word)
+    return stream
 
 
 def _top_bits(word: Array) -> Array:

@@ -9,6 +9,7 @@ from jax import Array
 
 from varde_jax.core import checks
 from varde_jax.core.decision import as_decision, influence
+from varde_jax.core.random import own_bits
 
 __all__ = ["first_order_variance", "full_variance", "optimal_shares"]
 
@@ -51,7 +52,10 @@ def full_variance(
     Its relative standard error is about √(2/draws).
     """
     means, variances, counts = _check(means, variances, counts)
-    noise = jax.random.normal(key, (checks.integer("draws", draws, low=2, high=10**8), len(means)))
+    checks.key(key)
+    noise = jax.random.normal(
+        own_bits(key).key(), (checks.integer("draws", draws, low=2, high=10**8), len(means))
+    )
     return jax.vmap(as_decision(decision).__call__)(means + jnp.sqrt(variances / counts) * noise).var(ddof=1)
 
 

@@ -1,6 +1,5 @@
 """The traceable level of the engine: many runs to their metrics."""
 
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -11,6 +10,7 @@ from jax.sharding import Mesh
 
 from varde_jax.core.protocol import RUNS, Run
 from varde_jax.core.random import Stream
+from varde_jax.core.tracing import Jitted
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ def play(run: Run, stream: Stream, checkpoints: tuple[int, ...], names: tuple[st
     return Outcome(metrics, run.faults(state))
 
 
-@partial(jax.jit, static_argnames=("checkpoints", "names", "mesh", "version"))
+@Jitted
 def play_batch(
     run: Run,
     root: Stream,
@@ -53,12 +53,10 @@ def play_batch(
     checkpoints: tuple[int, ...],
     names: tuple[str, ...],
     mesh: Mesh | None = None,
-    version: str = "",
 ) -> Outcome:
     """Play the runs with the given `run_indices`. A run's draws depend on `root` and its index alone.
 
-    With a `mesh` of one axis, each of its devices plays an equal part of the runs. A new `version`
-    traces the run again.
+    With a `mesh` of one axis, each of its devices plays an equal part of the runs.
     """
 
     def batch(run: Run, root: Stream, indices: Array) -> Outcome:
@@ -75,9 +73,11 @@ def play_batch(
     return sharded(run, root, indices)
 
 
-def run_indices(first: int, count: int) -> np.ndarray:
-    """The indices of `count` runs from `first` on, as pairs of 32-bit words."""
-    return np.arange(first, first + count, dtype="<u8").view("<u4").reshape(count, 2)
+def run_indices(runs: range | np.ndarray, width: int = 0) -> np.ndarray:
+    """The indices of runs as pairs of 32-bit words, padded with run 0 to at least `width` of them."""
+    indices = np.zeros(max(len(runs), width), "<u8")
+    indices[: len(runs)] = np.arange(runs.start, runs.stop) if isinstance(runs, range) else runs
+    return indices.view("<u4").reshape(-1, 2)
 
 
 def on_device(run: T) -> T:

@@ -2,7 +2,6 @@
 
 import math
 import os
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +9,7 @@ import numpy as np
 
 from varde_jax.core.protocol import RUNS, Run
 from varde_jax.core.random import Stream
-from varde_jax.engine.description import trace_key
+from varde_jax.core.tracing import Jitted
 
 _CPU_CHUNK = 512
 """On a CPU this many small runs fit in the cache, and amortise the cost of starting each kernel."""
@@ -47,7 +46,7 @@ def available_cores() -> int:
 
 def bytes_per_run(run: Run, checkpoints: tuple[int, ...], names: tuple[str, ...]) -> int:
     """The memory that one run's state and outcome take."""
-    state, metrics = _unplayed.eval_shape(run, Stream.from_seed(0), trace_key(run))
+    state, metrics = _unplayed.trace(run, Stream.from_seed(0)).out_info
     return _size(state) + len(checkpoints) * _size([metrics[name] for name in names])
 
 
@@ -95,8 +94,8 @@ def plan_chunks(
     return chunk_size, workers
 
 
-@partial(jax.jit, static_argnames="version")
-def _unplayed(run: Run, root: Stream, version: object) -> Any:
+@Jitted
+def _unplayed(run: Run, root: Stream) -> Any:
     """A batch of one state and its metrics. The steps change no shape, and are slow to trace."""
 
     def measured(stream: Stream) -> Any:

@@ -10,12 +10,11 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from varde_jax.core import checks
+from varde_jax.core import checks, tracing
 from varde_jax.core.random import Stream
 from varde_jax.engine import processes, programs
 from varde_jax.engine.batch import Outcome, on_device, play_batch, run_indices
 from varde_jax.engine.chunks import NARROWEST, bytes_per_run, plan_chunks
-from varde_jax.engine.description import code_version
 from varde_jax.engine.job import Job
 
 
@@ -44,29 +43,38 @@ class Resources:
         )
 
 
-def play_chunks(job: Job, runs: range, resources: Resources) -> Iterator[dict[str, np.ndarray]]:
-    """Yield the metrics of `runs` in order, a chunk at a time, as arrays [runs, checkpoints, ...].
+def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Iterator[dict[str, np.ndarray]]:
+    """Yield the metrics of the runs with these rising indices, a chunk at a time, as arrays [runs, checkpoints, ...].
 
     Under `jax.distributed` the processes share the work, and each is given every chunk.
 
     Raises:
         ValueError: At the first run that reports a fault.
     """
-    play, span, workers = _compile(job, runs.stop, resources)
-    firsts = runs[::span]
-    outcomes = processes.share(lambda own: _in_threads(play, own, workers), firsts, at_once=workers)
-    for first, outcome in zip(firsts, outcomes, strict=False):
-        count = min(span, runs.stop - first)
-        outcome = jax.tree.map(lambda array: array[:count], outcome)  # noqa: B023
-        _raise_faults(outcome, first)
-        yield outcome.metrics
+    play, span, workers = _compile(job, runs.stop if isinstance(runs, range) else len(runs), resources)
+    firsts = range(0, len(runs), span)
+
+    def in_threads(own: range) -> Iterator[Outcome]:
+        return _in_threads(lambda first: play(runs[first : first + span]), own, workers)
+
+    for first, outcome in zip(firsts, processes.share(in_threads, firsts, at_once=workers), strict=False):
+        played = runs[first : first + span]
+        outcome = jax.tree.map(lambda array: array[: len(played)], outcome)  # noqa: B023
+        _raise_faults(outcome, played)
+        yield job.run.finished(outcome.metrics)
 
 
-def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[int], Outcome], int, int]:
-    """A function that plays the chunk from a given run on, the runs in that chunk, and the threads to use."""
+def trace_job(job: Job) -> tracing.Trace:
+    """The program of a job, for the narrowest batch."""
+    with jax.enable_x64(job.float64):
+        arguments = on_device(job.run), Stream.from_seed(0), run_indices(range(NARROWEST))
+        return play_batch.trace(*arguments, checkpoints=job.checkpoints, names=tuple(job.metrics))
+
+
+def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[Any], Outcome], int, int]:
+    """A function that plays the given runs, the most that it takes, and the threads to use."""
     programs.make_room()
-    float64 = job.run.needs_float64 or jax.enable_x64.value
-    names = tuple(job.metrics)
+    float64, names = job.float64, tuple(job.metrics)
     chosen = jax.default_device.value
     devices = resources.devices or (
         (chosen,) if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
@@ -76,7 +84,7 @@ def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[int],
         "seed, budget, checkpoints, metrics and runs", (job.seed, job.checkpoints, names, runs)
     )
     mesh = Mesh(np.array(devices), ("devices",)) if len(devices) > 1 else None
-    with jax.enable_x64(float64):
+    with jax.enable_x64(float64), tracing.unchanging():
         run, root = on_device(job.run), Stream.from_seed(job.seed)
         chunk_size, workers = plan_chunks(
             job.run,
@@ -90,20 +98,12 @@ def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[int],
         width = max(chunk_size, NARROWEST) * len(devices)
         run, root = jax.device_put((run, root), devices[0] if mesh is None else NamedSharding(mesh, jax.P()))
         # Compiled here, once, or every thread would compile it.
-        lowered = play_batch.lower(
-            run,
-            root,
-            run_indices(0, width),
-            checkpoints=job.checkpoints,
-            names=names,
-            mesh=mesh,
-            version=code_version(job.run),
-        )
-        compiled = lowered.compile(programs.options(devices[0]))
+        arguments = programs.options(devices[0]), run, root, run_indices(range(width))
+        compiled = play_batch.compile(*arguments, checkpoints=job.checkpoints, names=names, mesh=mesh)
 
-    def play(first: int) -> Outcome:
+    def play(runs: range | np.ndarray) -> Outcome:
         with jax.enable_x64(float64):  # threads do not inherit it
-            return jax.tree.map(np.asarray, compiled(run, root, run_indices(first, width)))
+            return jax.tree.map(np.asarray, compiled(run, root, run_indices(runs, width)))
 
     return play, chunk_size * len(devices), workers
 
@@ -122,7 +122,7 @@ def _in_threads(play: Callable[[int], Outcome], firsts: range, workers: int) -> 
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _raise_faults(outcome: Outcome, first: int) -> None:
+def _raise_faults(outcome: Outcome, runs: range | np.ndarray) -> None:
     # The domain's own faults come first: they name the cause, and a NaN metric is only its symptom.
     faults = dict(outcome.faults)
     for name, values in outcome.metrics.items():
@@ -131,4 +131,4 @@ def _raise_faults(outcome: Outcome, first: int) -> None:
         )
     for message, marked in faults.items():
         if marked.any():
-            raise ValueError(f"in run {first + int(marked.argmax()):,}, {message}")
+            raise ValueError(f"in run {runs[int(marked.argmax())]:,}, {message}")

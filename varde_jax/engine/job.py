@@ -9,6 +9,7 @@ import numpy as np
 
 from varde_jax.core import checks
 from varde_jax.core.protocol import Metric, Problem, Run
+from varde_jax.core.pytree import Pytree
 
 MOST_RUNS = 10**13
 MOST_STEPS = 2 * 10**9
@@ -23,6 +24,11 @@ class Job:
     seed: int
     checkpoints: tuple[int, ...]
     metrics: dict[str, Metric]
+
+    @property
+    def float64(self) -> bool:
+        """Whether the runs are played with 64-bit types."""
+        return bool(self.run.needs_float64 or self.run.blurred or jax.enable_x64.value)
 
 
 def make_job(
@@ -59,11 +65,10 @@ def prepare(problem: Problem, method: Any, budget: int) -> Run:
     """The run of a method on a problem, once both are seen to be what they should."""
     if not isinstance(problem, Problem):
         raise ValueError(f"problem must be a problem, such as bandit.gaussian(means, stds), got {problem!r}")
-    run = problem.prepare(method, budget)
-    for path, leaf in jax.tree.leaves_with_path(method):
+    for path, leaf in jax.tree.leaves_with_path(method if isinstance(method, Pytree) else None):
         if not isinstance(leaf, int | float | np.number | np.bool_ | np.ndarray | jax.Array):
             raise ValueError(
                 f"method{jax.tree_util.keystr(path)} must be a number or an array, got {leaf!r}: "
                 "declare any other field with vj.static()"
             )
-    return run
+    return problem.prepare(method, budget)

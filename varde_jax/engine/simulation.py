@@ -8,13 +8,14 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from varde_jax.core import checks
+from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Problem
 from varde_jax.engine.driver import Resources, play_chunks
 from varde_jax.engine.job import MOST_RUNS, make_job
 from varde_jax.engine.result import Result, extended
 
 
+@tracing.unchanging()
 def simulate(
     problem: Problem,
     method: Any,

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,9 +12,9 @@ from jax import Array, lax
 from varde_jax.core.fences import materialise
 from varde_jax.core.protocol import RUNS, Run
 from varde_jax.core.random import Stream
+from varde_jax.core.tracing import Jitted
 from varde_jax.engine.batch import on_device
 from varde_jax.engine.chunks import NARROWEST, bytes_per_run, plan_chunks
-from varde_jax.engine.description import code_version
 from varde_jax.gradients.parameters import Parameter, with_leaves
 
 _PLAIN, _PAIRED, _NOISE = range(3)
@@ -30,7 +29,6 @@ class Plan:
     budget: int
     runs: int
     chunk_size: int
-    version: str
 
 
 def make_plan(run: Run, *, metric: str, budget: int, runs: int) -> Plan:
@@ -38,13 +36,7 @@ def make_plan(run: Run, *, metric: str, budget: int, runs: int) -> Plan:
     size = bytes_per_run(on_device(run), (budget,), (metric,))
     largest, _ = plan_chunks(run, size, runs=runs, chunk_size=None, workers=1, device=jax.local_devices()[0])
     chunks = math.ceil(runs / largest)
-    return Plan(
-        metric,
-        budget,
-        runs,
-        max(NARROWEST * math.ceil(runs / chunks / NARROWEST), NARROWEST),
-        code_version(run),
-    )
+    return Plan(metric, budget, runs, max(NARROWEST * math.ceil(runs / chunks / NARROWEST), NARROWEST))
 
 
 class Measured(NamedTuple):
@@ -55,7 +47,7 @@ class Measured(NamedTuple):
     faults: dict[str, Array]
 
 
-@partial(jax.jit, static_argnames=("plan", "fields"))
+@Jitted
 def mean_and_problem_gradient(run: Run, root: Stream, *, plan: Plan, fields: tuple[str, ...]) -> Measured:
     """The mean of a metric, and its unbiased gradient in the named fields of the problem.
 
@@ -77,7 +69,7 @@ def mean_and_problem_gradient(run: Run, root: Stream, *, plan: Plan, fields: tup
     return Measured(loss, gradient, jax.tree.map(lambda share: share > 0, faults))
 
 
-@partial(jax.jit, static_argnames=("plan", "parameters"))
+@Jitted
 def smoothed_gradient(
     run: Run, root: Stream, smoothing: Any, *, plan: Plan, parameters: tuple[Parameter, ...]
 ) -> Measured:

@@ -1,5 +1,6 @@
 """`expectation`: the mean outcome of an experiment, as a JAX function."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from varde_jax.core import checks
+from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Problem, Run
 from varde_jax.core.pytree import Pytree
 from varde_jax.core.random import Stream
@@ -29,6 +30,7 @@ Traced = tuple[dict[int, Any], dict[int, Any]]
 """The problem's leaves that JAX traces, and the method's, by index."""
 
 
+@tracing.unchanging()
 def expectation(
     problem: Problem,
     method: Any,
@@ -86,7 +88,15 @@ def expectation(
         own_problem, own_method = with_leaves(blank_problem, values[0]), with_leaves(blank_method, values[1])
         run = prepare(own_problem, own_method, budget)
         check_run(run, metric)
-        return on_device(run), make_plan(run, metric=metric, budget=budget, runs=runs)
+        plan, run = make_plan(run, metric=metric, budget=budget, runs=runs), on_device(run)
+        if not tracing.is_ours(run):
+            once = mean_and_problem_gradient.trace(run, Stream.from_seed(0), plan=plan, fields=())
+            if checks.is_traced(once.jaxpr.consts):
+                raise ValueError(
+                    "a function in the problem or method reads a traced value from outside, where the library cannot "
+                    "follow it: make it a field of a Decision or Method subclass, or one of the problem's parameters"
+                )
+        return run, plan
 
     @jax.custom_jvp
     def mean(values: Traced, root: Stream, smoothing: Any) -> Array:
@@ -136,7 +146,14 @@ def check_run(run: Run, metric: str) -> None:
     checks.choice("metric", metric, (name for name, each in run.describe().items() if not each.optional))
     if run.needs_float64 and not jax.enable_x64.value:
         raise ValueError(
-            "this method or budget needs float64: make the outermost call inside `with jax.enable_x64(True):`"
+            "this method, budget or scale of rewards needs float64: make the outermost call inside "
+            "`with jax.enable_x64(True):`, or rescale rewards that are far from 1"
+        )
+    if run.blurred and not jax.enable_x64.value:
+        warnings.warn(
+            "float32 rounds away differences between this problem's rewards, which may change the result: make the "
+            "outermost call inside `with jax.enable_x64(True):`",
+            stacklevel=2,
         )
 
 

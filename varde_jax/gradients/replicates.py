@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from varde_jax.core import checks
+from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Metric
 from varde_jax.core.random import Stream
 from varde_jax.engine import programs
@@ -49,7 +49,9 @@ def gradient(
     )
     float64, once = jax.enable_x64.value, jax.value_and_grad(objective)
     programs.make_room()
-    compiled = jax.jit(once).lower(at, keys[0]).compile(programs.options(jax.local_devices()[0]))
+    with tracing.unchanging(), tracing.afresh():
+        traced = jax.jit(once).trace(at, keys[0])
+    compiled = traced.lower().compile(programs.options(jax.local_devices()[0]))
 
     def replicate(key: Array) -> Any:
         with jax.enable_x64(float64):

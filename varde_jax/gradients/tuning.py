@@ -1,8 +1,7 @@
 """`tune`: optimise a method's parameters by their smoothed gradient."""
 
-import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from varde_jax.core import checks
+from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Problem
 from varde_jax.core.random import Stream
 from varde_jax.engine import programs
@@ -20,7 +19,7 @@ from varde_jax.engine.chunks import available_cores
 from varde_jax.engine.estimate import Estimate, average
 from varde_jax.engine.job import MOST_RUNS, MOST_STEPS, prepare
 from varde_jax.engine.simulation import progress_bar, simulate
-from varde_jax.gradients.estimators import Measured, make_plan, raise_faults, smoothed_gradient
+from varde_jax.gradients.estimators import make_plan, raise_faults, smoothed_gradient
 from varde_jax.gradients.expected import check_run
 from varde_jax.gradients.parameters import Parameter, constants_of, parameters_of, with_leaves
 
@@ -60,6 +59,7 @@ class Tuning:
         )
 
 
+@tracing.unchanging()
 def tune(
     problems: Problem | Sequence[Problem],
     method: Any,
@@ -123,7 +123,7 @@ def tune(
         raise ValueError(f"optimizer must be an Optax optimiser, such as optax.adam(0.1), got {optimizer!r}")
 
     programs.make_room()
-    float64 = jax.enable_x64.value or any(run.needs_float64 for run in prepared)
+    float64 = jax.enable_x64.value or any(run.needs_float64 or run.blurred for run in prepared)
     shards = int(np.clip(runs // 512, 2, 8))  # not the core count, which must not change the result
     with jax.enable_x64(float64), ThreadPoolExecutor(available_cores()) as pool:
         for run in prepared:
@@ -138,7 +138,14 @@ def tune(
             make_plan(run, metric=metric, budget=each, runs=math.ceil(runs / shards))
             for run, each in zip(prepared, budgets, strict=True)
         ]
-        prepared, root = [on_device(run) for run in prepared], Stream.from_seed(seed)
+        # As floats, since a parameter that starts as a whole number does not stay one.
+        start = with_leaves(method, {each.index: 1.0 * leaves[each.index] for each in chosen.values()})
+        prepared, root = [on_device(run.replace(method=start)) for run in prepared], Stream.from_seed(seed)
+        xla, moved = programs.options(jax.local_devices()[0]), tuple(chosen.values())
+        estimators = [
+            smoothed_gradient.compile(xla, run, root, smoothing, plan=plan, parameters=moved)
+            for run, plan in zip(prepared, plans, strict=True)
+        ]
 
         def method_at(free: dict[int, Any]) -> Any:
             return with_leaves(
@@ -146,14 +153,12 @@ def tune(
             )
 
         def measure(task: int, current: Any) -> Any:
-            run, plan = prepared[task % len(family)], plans[task % len(family)]
+            run, estimator = prepared[task % len(family)], estimators[task % len(family)]
             with jax.enable_x64(float64):
                 run = run.replace(method=on_device(current))
                 # The last counter keeps these streams apart from those of the final runs.
                 stream = root.at(task, 2**31 - 1)
-                return jax.device_get(
-                    _estimator()(run, stream, smoothing, plan=plan, parameters=tuple(chosen.values()))
-                )
+                return jax.device_get(estimator(run, stream, smoothing))
 
         free = {each.index: each.to_free(leaves[each.index]) for each in chosen.values()}
         optimizer = optax.with_extra_args_support(optimizer)
@@ -161,8 +166,7 @@ def tune(
         with progress_bar(steps, progress, unit=" steps") as bar:
             for step in range(steps):
                 current, tasks = method_at(free), range(step * shards, (step + 1) * shards)
-                # The first step compiles, which threads would each do.
-                measured = list((pool.map if step else map)(measure, tasks, [current] * shards))
+                measured = list(pool.map(measure, tasks, [current] * shards))
                 try:
                     raise_faults(
                         {message: True for each in measured for message, hit in each.faults.items() if hit}
@@ -199,13 +203,6 @@ def tune(
         changes.append(after.difference(before, metric))
     columns = {name: np.array([row[name] for row in history]) for name in history[0]}
     return Tuning(tuned, _values(tuned, chosen), columns, average(estimates), average(changes))
-
-
-@functools.cache
-def _estimator() -> Callable[..., Measured]:
-    """`smoothed_gradient` with the engine's options, which only an outermost `jit` may have."""
-    options = programs.options(jax.local_devices()[0])
-    return jax.jit(smoothed_gradient, static_argnames=("plan", "parameters"), compiler_options=options)
 
 
 def _choose(method: Any, names: Iterable[str] | None) -> dict[str, Parameter]:

@@ -9,6 +9,7 @@ from jax import Array
 from scipy.sparse.csgraph import breadth_first_order
 
 from varde_jax.core import checks
+from varde_jax.core.checks import LARGEST_REWARD
 from varde_jax.core.protocol import Problem
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
@@ -26,7 +27,6 @@ MOST_PLANNED = 2**25
 """The entries of the dense model [S, A, S] that a planner builds."""
 
 LARGEST_DISCOUNT = 1 - 1e-6
-LARGEST_REWARD = 1e9
 """Values reach this over 1 − γ, and their squared deviations, summed, must fit float32."""
 
 ROW_TOLERANCE = 1e-5

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from varde_jax.core import checks
+from varde_jax.core import checks, precision
 from varde_jax.core.protocol import Metric, Run
 from varde_jax.core.random import Stream
 from varde_jax.mdp.batching import any_run, materialise, materialise_stream, separately
@@ -56,6 +56,10 @@ class AgentRun(Run):
             or (not checks.is_traced(discount) and discount > FLOAT32_DISCOUNT)
             or (not checks.is_traced(rewards) and _is_far_from_zero(np.asarray(rewards)))
         )
+
+    @property
+    def blurred(self) -> bool:
+        return precision.out_of_range(abs(self.problem.rewards))
 
     @property
     def size_advice(self) -> str:

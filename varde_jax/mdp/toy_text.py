@@ -5,7 +5,8 @@ from typing import Any, Literal
 import numpy as np
 
 from varde_jax.core import checks
-from varde_jax.mdp.problems import LARGEST_REWARD, MDP, ROW_TOLERANCE, from_outcomes
+from varde_jax.core.checks import LARGEST_REWARD
+from varde_jax.mdp.problems import MDP, ROW_TOLERANCE, from_outcomes
 
 
 def from_gymnasium(

@@ -9,11 +9,13 @@ from typing import Any
 import jax
 
 from varde_jax.engine import processes
+from varde_jax.engine.driver import Resources
 from varde_jax.engine.result import Result
-from varde_jax.study.design import Cell, key_of
+from varde_jax.study.design import Cell, key_of, name_of, split_labels
 from varde_jax.study.results import Study
-from varde_jax.study.settings import describe_study
+from varde_jax.study.settings import describe_study, refusal
 from varde_jax.study.storage import Folder
+from varde_jax.study.witness import Witness, has_changed, witness_of
 
 SAVE_SECONDS = 5.0
 """The most work that a kill can lose, beside the chunks in flight."""
@@ -22,14 +24,19 @@ SAVE_SECONDS = 5.0
 class Ledger:
     """Each cell's result so far. Only the first process writes, and only if there is a folder."""
 
-    def __init__(self, cells: list[Cell], launch: dict[str, Any], redo: Collection[str]) -> None:
+    def __init__(
+        self, cells: list[Cell], launch: dict[str, Any], redo: Collection[str], resources: Resources
+    ) -> None:
         self.cells = cells
-        self.results = [Result(c.job.seed, c.job.checkpoints, c.job.run.describe(), {}) for c in cells]
+        self.results = list(map(_no_result, cells))
         self._manifest: dict[str, Any] = {"launches": [launch]}
         self._writer: Folder | None = None
         self._files = list(range(len(cells)))
         self._unsaved: set[int] = set()
-        self._redo = redo
+        self._witnessed: set[int] = set()
+        self._witnesses: dict[int, Witness | None] = {}
+        self._redo, self._resources = redo, resources
+        self._is_stored = False
         self._outdated: list[int] = []
         self._announced = False
         self._saved_at = time.monotonic()
@@ -51,6 +58,7 @@ class Ledger:
                     raise
                 if len(set(processes.gather(sum(result.runs for result in self.results)))) > 1:
                     raise ValueError(f"another process failed to open {path}, or sees other results there")
+                self._set_aside_changed(path)
             try:
                 yield
             finally:
@@ -58,6 +66,12 @@ class Ledger:
                     self._save()
             if self._outdated and not self._announced:
                 self._save()
+
+    def begin(self, index: int) -> None:
+        """Call this before adding runs to a cell. It takes the witness of the code that will play them."""
+        if self._is_stored and index not in self._witnessed:
+            self._witnesses[index] = witness_of(self.cells[index].job, self._resources)
+            self._witnessed.add(index)
 
     def update(self, index: int, result: Result) -> None:
         """Record a cell's newer result."""
@@ -85,7 +99,24 @@ class Ledger:
         self._files = [files[key_of(each)] for each in labels]
         for index, file in enumerate(self._files):
             if file not in self._outdated:
-                self.results[index] = folder.read_cell(file, labels[index]) or self.results[index]
+                result, self._witnesses[index] = folder.read_cell(file, labels[index])
+                self.results[index] = result or self.results[index]
+        self._is_stored = True
+
+    def _set_aside_changed(self, path: str | os.PathLike[str]) -> None:
+        """Refuse to go on if a user's code now does something else, unless its method is to be redone."""
+        changed: dict[Any, Cell] = {}
+        for index, (cell, result) in enumerate(zip(self.cells, self.results, strict=True)):
+            unseen = result.runs and _method_of(cell) not in changed
+            if unseen and has_changed(cell, result, self._witnesses[index], self._resources):
+                changed[_method_of(cell)] = cell
+        if refused := [cell.labels for cell in changed.values() if cell.labels["method"] not in self._redo]:
+            found = [f"the code of {name_of(labels)} now gives other outcomes" for labels in refused]
+            raise refusal(path, found, refused)
+        for index, cell in enumerate(self.cells):
+            if _method_of(cell) in changed:
+                self.results[index] = _no_result(cell)
+                self._outdated.append(self._files[index])
 
     def _save(self) -> None:
         self._saved_at = time.monotonic()
@@ -96,6 +127,15 @@ class Ledger:
                     self._writer.discard(file)
                 self._writer.write_manifest(self._manifest)
             for index in sorted(self._unsaved):
-                self._writer.write_cell(self._files[index], self.cells[index].labels, self.results[index])
+                cell = self.cells[index].labels, self.results[index], self._witnesses.get(index)
+                self._writer.write_cell(self._files[index], *cell)
         self._unsaved.clear()
         self._announced = True
+
+
+def _no_result(cell: Cell) -> Result:
+    return Result(cell.job.seed, cell.job.checkpoints, cell.job.run.describe(), {})
+
+
+def _method_of(cell: Cell) -> Any:
+    return key_of(split_labels(cell.labels)[1])

@@ -118,7 +118,9 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
     store = Folder(folder)
     manifest = store.read_manifest()
     cells = [
-        (labels, store.read_cell(index, labels)) for index, labels in enumerate(manifest["cells"]) if labels
+        (labels, store.read_cell(index, labels)[0])
+        for index, labels in enumerate(manifest["cells"])
+        if labels
     ]
     # Cells that were added later take their places, in the order problem, budget, method.
     parts = (key for labels, _ in cells for key in _keys(labels))

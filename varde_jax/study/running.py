@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from varde_jax.core import checks
+from varde_jax.core import checks, tracing
 from varde_jax.engine.driver import Resources, play_chunks
 from varde_jax.engine.result import extended
 from varde_jax.engine.simulation import progress_bar
@@ -20,6 +20,7 @@ from varde_jax.study.target import Target, make_target
 MOST_STUDY_STEPS = 10**16
 
 
+@tracing.unchanging()
 def run_study(
     problems: Mapping[str, Any],
     methods: Mapping[str, Any],
@@ -77,7 +78,7 @@ def run_study(
     }
     launch |= {"device": used[0].device_kind, "devices": len(used), "processes": jax.process_count()}
 
-    ledger = Ledger(cells, launch, checks.items("redo", redo))
+    ledger = Ledger(cells, launch, checks.items("redo", redo), resources)
     with ledger.stored_in(out):
         if (stored := max(result.runs for result in ledger.results)) > target.runs:
             raise ValueError(
@@ -127,6 +128,7 @@ def _play_cell(ledger: Ledger, index: int, runs: int, resources: Resources, bar:
     if result.runs == runs:
         return
     try:
+        ledger.begin(index)
         for chunk in play_chunks(cell.job, range(result.runs, runs), resources):
             before, result = result.runs, extended(result, chunk)
             ledger.update(index, result)

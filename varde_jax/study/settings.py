@@ -53,15 +53,18 @@ def require_unchanged(
         f"{name_of(labels)} is stored but not given" for labels in played if key_of(labels) not in kept
     ]
     if found:
-        more = f", and {len(found) - 3} more" if len(found) > 3 else ""
-        methods = sorted(
-            {str(labels["method"]) for labels in played if method_changed(stored, given, labels)}
-        )
-        redo = f"replace those results with --redo {shlex.join(methods)} (in Python, redo={methods}), "
-        raise ValueError(
-            f"{folder} holds a study with other settings: {'; '.join(found[:3])}{more}. Restore them, "
-            f"{redo if methods else ''}or use another folder"
-        )
+        raise refusal(folder, found, [labels for labels in played if method_changed(stored, given, labels)])
+
+
+def refusal(folder: Any, found: list[str], redoable: list[Labels]) -> ValueError:
+    """The error for the changes `found`, with the advice to redo the methods of some cells."""
+    more = f", and {len(found) - 3} more" if len(found) > 3 else ""
+    methods = sorted({str(labels["method"]) for labels in redoable})
+    redo = f"replace those results with --redo {shlex.join(methods)} (in Python, redo={methods}), "
+    return ValueError(
+        f"{folder} holds a study with other settings: {'; '.join(found[:3])}{more}. Restore them, "
+        f"{redo if methods else ''}or use another folder"
+    )
 
 
 def _conflicts(stored: dict[str, Any], given: dict[str, Any], played: list[Labels]) -> list[str]:

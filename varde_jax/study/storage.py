@@ -1,4 +1,4 @@
-"""A study's folder, in format 1. `docs/file-formats.md` describes it."""
+"""A study's folder, in format 2. `docs/file-formats.md` describes it."""
 
 import dataclasses
 import datetime
@@ -22,7 +22,7 @@ from varde_jax.engine.tally import Tally
 from varde_jax.study.design import Labels, key_of
 from varde_jax.study.settings import method_changed, require_unchanged
 
-FORMAT = 1
+FORMAT = 2
 _SUMS = ("origin", "total", "squares", "groups")
 
 
@@ -72,7 +72,7 @@ class Folder:
         require_unchanged(self.path, manifest["settings"], settings, played, given)
         manifest["cells"] = [None if index in gone else each for index, each in enumerate(manifest["cells"])]
         manifest["cells"] += [labels for labels in cells if key_of(labels) not in held]
-        manifest["settings"] = settings
+        manifest |= {"format": FORMAT, "settings": settings}
         versions = {name: version(name) for name in ("varde-jax", "jax", "jaxlib", "numpy")}
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         manifest["launches"].append(
@@ -102,11 +102,11 @@ class Folder:
         with replacing(self._manifest) as file:
             file.write(json.dumps(manifest, indent=1, ensure_ascii=False).encode())
 
-    def read_cell(self, index: int, labels: Labels) -> Result | None:
-        """The result of a cell, or None if it has no runs yet."""
+    def read_cell(self, index: int, labels: Labels) -> tuple[Result | None, Any]:
+        """The result of a cell and the witness of its code, each None if there is none."""
         path = self._cell(index)
         if not path.exists():
-            return None
+            return None, None
         with _reading(path, "delete it, and running the study again redoes that cell alone"):
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 about = json.loads(arrays["about"].item())
@@ -120,9 +120,9 @@ class Folder:
                 name: Metric(**{key: value for key, value in metric.items() if value is not None})
                 for name, metric in about["metrics"].items()
             }
-            return Result(about["seed"], tuple(about["checkpoints"]), metrics, tallies)
+            return Result(about["seed"], tuple(about["checkpoints"]), metrics, tallies), about.get("witness")
 
-    def write_cell(self, index: int, labels: Labels, result: Result) -> None:
+    def write_cell(self, index: int, labels: Labels, result: Result, witness: Any) -> None:
         """Replace the result of a cell."""
         metrics = {
             name: {
@@ -138,6 +138,7 @@ class Folder:
             "checkpoints": result.checkpoints,
             "metrics": metrics,
             "recorded": result.metrics,
+            "witness": witness,
         }
         sums = {
             f"{name}.{part}": getattr(tally, part)

@@ -58,6 +58,10 @@ class AutoVarDE(Method):
     def count(self, edges: Outlook) -> Array:
         return edges.trials
 
+    @property
+    def ignores_scale(self) -> bool:
+        return True
+
     def value(self, edges: Outlook) -> Array:
         return edges.belief.value
 

@@ -97,6 +97,11 @@ class Method(Pytree):
     max_nodes: int | None = static(default=None, kw_only=True)
 
     @property
+    def ignores_scale(self) -> bool:
+        """Whether the method measures in the returns' own spread, and so must refuse one that underflows."""
+        return False
+
+    @property
     def needs_model(self) -> bool:
         """Whether the backup reads `Visit.expected_reward`."""
         return False

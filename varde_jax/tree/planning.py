@@ -11,7 +11,7 @@ from jax import Array, lax
 from varde_jax.core import checks
 from varde_jax.core.moments import SummedMoments
 from varde_jax.core.random import Stream
-from varde_jax.engine.description import trace_key
+from varde_jax.core.tracing import Jitted, unchanging
 from varde_jax.engine.job import MOST_STEPS
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment, check_index
@@ -49,6 +49,7 @@ class Plan(NamedTuple):
                 raise ValueError(message)
 
 
+@unchanging()
 def plan(
     problem: Environment, method: Method, *, budget: int, key: Array, state: Any = None, depth: Any = 0
 ) -> Plan:
@@ -78,23 +79,14 @@ def plan(
     checks.key(key)
     check_search(problem, method, budget, trees=1)
     state = problem.start if state is None else problem.check_state(state)
-    found = _plan(problem, method, state, depth, key, budget=budget, version=trace_key(problem, method))
+    found = _plan(problem, method, state, depth, key, budget=budget)
     if not checks.is_traced(found):
         found.check()
     return found
 
 
-@partial(jax.jit, static_argnames=("budget", "version"))
-def _plan(
-    problem: Environment,
-    method: Method,
-    state: Any,
-    depth: Array,
-    key: Array,
-    *,
-    budget: int,
-    version: object,
-) -> Plan:
+@Jitted
+def _plan(problem: Environment, method: Method, state: Any, depth: Array, key: Array, *, budget: int) -> Plan:
     stream = Stream.from_key(key)
     state, known = problem.nearest_state(state)
     faults = Faults.none()._replace(bad_root=~known | (depth < 0) | (depth > problem.horizon))

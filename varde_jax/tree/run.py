@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.core import checks
+from varde_jax.core import checks, precision
 from varde_jax.core.protocol import SHARE, Metric, Run
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
@@ -50,6 +50,15 @@ class TreeRun(Run):
     evaluation: Evaluation
     optimum: Optimum | None
     budget: int = static()
+
+    @property
+    def blurred(self) -> bool:
+        if self.optimum is None or checks.is_traced(self.optimum):
+            return False
+        spread = self.optimum.regrets.max()
+        return precision.out_of_range(spread) or not precision.resolves(
+            jnp.float32, spread, self.optimum.value
+        )
 
     @property
     def size_advice(self) -> str:

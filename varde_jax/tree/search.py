@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.core import checks
+from varde_jax.core import checks, precision
 from varde_jax.core.fences import materialise
 from varde_jax.core.pytree import Pytree
 from varde_jax.core.random import Stream
@@ -34,6 +34,7 @@ class Faults(NamedTuple):
     too_many_nodes: Array
     bad_selection: Array
     bad_root: Array
+    tiny_rewards: Array
 
     @classmethod
     def none(cls) -> "Faults":
@@ -43,7 +44,8 @@ class Faults(NamedTuple):
     def messages(self) -> dict[str, Array]:
         """Each fault's message, and whether it applies."""
         return {
-            "a legal action's reward was NaN, infinite or larger than 1e15": self.bad_reward,
+            "a legal action's reward was NaN, infinite or larger than 1e15 (divide all rewards by a power of "
+            "ten)": self.bad_reward,
             "an action had more distinct next states than its edge has slots: raise the problem's outcomes, "
             "or merge states with its identify": self.too_many_outcomes,
             "the tree outgrew its node table: raise the method's max_nodes": self.too_many_nodes,
@@ -51,6 +53,7 @@ class Faults(NamedTuple):
                 self.bad_selection
             ),
             "plan was given a state that the problem does not have, or a depth outside its horizon": self.bad_root,
+            precision.TOO_SMALL: self.tiny_rewards,
         }
 
 
@@ -112,6 +115,8 @@ class Search(Pytree):
             faults.too_many_nodes if limit is None else tree.size > limit,
             faults.bad_selection | (path.live & (path.choice < 0)).any(),
             faults.bad_root,
+            self.method.ignores_scale
+            & precision.underflows(jnp.abs(tree.returns.total), tree.returns.spread),
         )
         return Trial(tree, faults, path.action[0], returns[0])
 

@@ -5,7 +5,6 @@ of its edges, and an edge gets a row when it is first tried. States are not kept
 With transpositions the tree is a graph, and an index finds a node from its state's label.
 """
 
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -14,7 +13,7 @@ from jax import Array
 
 from varde_jax.core.moments import SummedMoments
 from varde_jax.core.pytree import Pytree
-from varde_jax.engine.description import trace_key
+from varde_jax.core.tracing import Jitted
 from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment
 from varde_jax.tree.method import Children, Method
@@ -134,15 +133,15 @@ class Tree(Pytree):
         return jax.tree.map(lambda *fields: jnp.stack(fields), *(self.edges.read(row) for row in rows))
 
 
-@partial(jax.jit, static_argnames=("budget", "version"))
-def _empty_tree(environment: Environment, method: Method, budget: int, version: object) -> Tree:
+@Jitted
+def _empty_tree(environment: Environment, method: Method, *, budget: int) -> Tree:
     """For its shapes alone, which `jit` remembers: `plan` asks for them at every call."""
     return Tree.empty(environment, method, budget)
 
 
 def tree_bytes(environment: Environment, method: Method, budget: int) -> int:
     """The memory that one tree takes."""
-    shapes = _empty_tree.eval_shape(environment, method, budget, trace_key(environment, method))
+    shapes = _empty_tree.trace(environment, method, budget=budget).out_info
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 

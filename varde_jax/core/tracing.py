@@ -1,0 +1,201 @@
+"""`jit` for functions of a problem and a method, which never answers from code that has since changed.
+
+JAX knows a function by its identity, so it misses an edited helper or global. Here a user's code is traced
+again at every call, and compiled code is found by the program that the trace gives. The library's own code
+does not change, so it is traced once.
+"""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxprs_in_params
+
+_EDITION = jax.make_user_context()
+"""All of JAX's caches of traces depend on this, a user's own `jit` and `lax.scan` included."""
+
+_editions = itertools.count()
+_unchanging: ContextVar[tuple[int, dict[Any, Any]] | None] = ContextVar("unchanging", default=None)
+
+
+def is_ours(value: Any) -> bool:
+    """Whether a pytree holds only the library's own classes and plain data, and so no code of a user's."""
+    return _is_ours(jax.tree.structure(value))
+
+
+def _is_ours(value: Any) -> bool:
+    if isinstance(value, jax.tree_util.PyTreeDef):
+        return all(map(_is_ours, (value.node_data(), *value.children())))
+    if isinstance(value, type):
+        return value in (tuple, list, dict, type(None)) or value.__module__.startswith("varde_jax.")
+    if type(value) in (tuple, list):
+        return all(map(_is_ours, value))
+    return value is None or isinstance(value, str | int | float | np.dtype)
+
+
+@contextmanager
+def unchanging() -> Iterator[None]:
+    """Take users' code to stay as it is within this block, so that it is traced only once for each shape."""
+    token = _unchanging.set(_unchanging.get() or (next(_editions), {}))
+    try:
+        yield
+    finally:
+        _unchanging.reset(token)
+
+
+@contextmanager
+def afresh() -> Iterator[None]:
+    """Trace within this block as if nothing had been traced before. Do nothing else in it, or that compiles too."""
+    scope = _unchanging.get()
+    with _EDITION(scope[0] if scope else next(_editions)):
+        yield
+
+
+@dataclass(frozen=True)
+class Program:
+    """A jaxpr that equals any other which does the same operations, whatever its names and its constants' values."""
+
+    jaxpr: Jaxpr = field(compare=False)
+    digest: str
+
+    @classmethod
+    def of(cls, jaxpr: Jaxpr) -> "Program":
+        """The program of a jaxpr."""
+        return cls(jaxpr, digest(jaxpr))
+
+
+def constants(jaxpr: Any) -> Iterator[Any]:
+    """The arrays that a closed jaxpr holds, at any depth."""
+    yield from getattr(jaxpr, "consts", ())
+    for eqn in jaxpr.eqns:
+        yield from (each.val for each in eqn.invars if isinstance(each, Literal) and np.ndim(each.val))
+        for inner in jax.tree.leaves(list(eqn.params.values())):
+            if isinstance(inner, Jaxpr | ClosedJaxpr):
+                yield from constants(inner)
+
+
+def digest(value: Any) -> str:
+    """A hash of jaxprs, arrays and lists of them."""
+    seen: dict[int, str] = {}
+
+    def text(value: Any) -> str:
+        if isinstance(value, Jaxpr | ClosedJaxpr):
+            if id(value) not in seen:
+                jaxpr: Any = getattr(value, "jaxpr", value)
+                seen[id(value)] = _hash(
+                    "\n".join([*lines(jaxpr), text(getattr(value, "consts", ()))]).encode()
+                )
+            return seen[id(value)]
+        if isinstance(value, jax.core.Tracer):
+            return f"tracer {id(value)}"
+        if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            return text(jax.random.key_data(value))
+        if hasattr(value, "__array__") and not isinstance(value, type):
+            array = np.asarray(value)
+            return f"{array.dtype}{array.shape}{_hash(array.tobytes())}"
+        if hasattr(value, "random_bits"):  # a kind of key
+            return str(value.name)
+        if isinstance(value, tuple | list):
+            return f"({','.join(map(text, value))})"
+        return f"function {id(value)}" if callable(value) else repr(value)
+
+    def lines(jaxpr: Jaxpr) -> Iterator[str]:
+        numbers: dict[Any, int] = {}
+
+        def atoms(variables: Any) -> str:
+            return " ".join(
+                f"{text(v.val) if isinstance(v, Literal) else numbers.setdefault(v, len(numbers))}:{v.aval}"
+                for v in variables
+            )
+
+        yield atoms([*jaxpr.constvars, *jaxpr.invars])
+        for eqn in jaxpr.eqns:
+            # Beside a jaxpr, a function is the source of that jaxpr or a rule for transforming it: it does not run.
+            calls = any(True for _ in jaxprs_in_params(eqn.params))
+            parameters = [
+                f"{name}={text(each)}"
+                for name, each in eqn.params.items()
+                if not (calls and _is_label(name, each))
+            ]
+            yield f"{eqn.primitive.name}{parameters} {atoms(eqn.invars)} -> {atoms(eqn.outvars)}"
+        yield atoms(jaxpr.outvars)
+
+    return _hash(text(value).encode())
+
+
+def _is_label(name: str, value: Any) -> bool:
+    is_function = callable(value) or hasattr(value, "call_wrapped")
+    return is_function or name in ("name", "in_tree", "out_tree", "ft_in", "ft_out")
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+class Trace(NamedTuple):
+    """A function's jaxpr, and the shapes of what it returns. Traced values that it read are among its constants."""
+
+    jaxpr: ClosedJaxpr
+    out_info: Any
+
+
+class Jitted:
+    """Like `jax.jit(function)`. Its keyword arguments are static, and its positional ones are pytrees of arrays."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function, code = function, function.__code__
+        self._ours = jax.jit(
+            function, static_argnames=code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        )
+
+        def evaluate(program: Program, constants: list[Any], *leaves: Any) -> list[Any]:
+            return jax.core.eval_jaxpr(program.jaxpr, constants, *leaves)
+
+        evaluate.__name__ = function.__name__
+        self._evaluate = jax.jit(evaluate, static_argnums=0)
+
+    def __call__(self, *arguments: Any, **static: Any) -> Any:
+        if is_ours(arguments):
+            return self._ours(*arguments, **static)
+        trace, program = self._fresh(arguments, static)
+        outputs = self._evaluate(program, trace.jaxpr.consts, *jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(trace.out_info), outputs)
+
+    def trace(self, *arguments: Any, **static: Any) -> Trace:
+        """The trace of the code as it is now."""
+        if is_ours(arguments):
+            traced = self._ours.trace(*arguments, **static)
+            return Trace(traced.jaxpr, traced.out_info)
+        return self._fresh(arguments, static)[0]
+
+    def compile(self, options: dict[str, Any], *arguments: Any, **static: Any) -> Callable[..., Any]:
+        """The code as it is now, compiled with XLA's `options`, as a function of arguments like these."""
+        if is_ours(arguments):
+            return self._ours.lower(*arguments, **static).compile(options)
+        trace, program = self._fresh(arguments, static)
+        constants, structure = (
+            jax.tree.map(jax.numpy.array, trace.jaxpr.consts),
+            jax.tree.structure(trace.out_info),
+        )
+        compiled = self._evaluate.lower(program, constants, *jax.tree.leaves(arguments)).compile(options)
+        return lambda *given: jax.tree.unflatten(structure, compiled(constants, *jax.tree.leaves(given)))
+
+    def _fresh(self, arguments: tuple[Any, ...], static: dict[str, Any]) -> tuple[Trace, Program]:
+        with unchanging():
+            _, known = _unchanging.get()  # type: ignore[misc]
+            # JAX keeps a function's traces for as long as the function lives, so this one goes with the block.
+            function = known.setdefault((self, *static.items()), functools.partial(self._function, **static))
+            with afresh():
+                trace = Trace(*jax.make_jaxpr(function, return_shape=True)(*arguments))
+            jaxpr = trace.jaxpr.jaxpr
+            if jaxpr not in known:
+                known[jaxpr] = Program.of(jaxpr)
+            return trace, known[jaxpr]

@@ -1,0 +1,96 @@
+"""Whether a user's code still does what it did when a cell's runs were stored.
+
+The same traced program surely does. Another one may too, after an upgrade or a rewrite, so it is tried on runs
+whose outcomes are known. The library's own problems and methods are known by name and settings instead.
+"""
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from varde_jax.core import tracing
+from varde_jax.engine.driver import Resources, play_chunks, trace_job
+from varde_jax.engine.job import Job
+from varde_jax.engine.result import Result
+from varde_jax.engine.tally import GROUPS
+from varde_jax.study.design import Cell, name_of
+
+WITNESSES = 8
+"""The runs of which every metric is kept, recorded or not. They show a change that few errors would not."""
+
+REPLAYED_STEPS, REPLAYED_SHARE = 2**25, 1 / 64
+"""Stored runs are played again up to this many steps, or this share of them if that is more."""
+
+_ROUNDING = 1e-5
+
+Witness = dict[str, Any]
+
+
+def witness_of(job: Job, resources: Resources) -> Witness | None:
+    """What to store beside a cell's results, if it has any code of a user's."""
+    if tracing.is_ours(job.run):
+        return None
+    return {"program": _program(job), "outcomes": _outcomes(job, resources)}
+
+
+def has_changed(cell: Cell, result: Result, witness: Witness | None, resources: Resources) -> bool:
+    """Whether the cell's code is seen to give other outcomes than the stored ones. Format 1 has no `witness`."""
+    job = cell.job
+    if tracing.is_ours(job.run) or (witness and witness["program"] == _program(job)):
+        return False
+    if witness:
+        outcomes = _outcomes(job, resources)
+        for name in outcomes.keys() & witness["outcomes"].keys():
+            (before, size), (now, _) = witness["outcomes"][name], outcomes[name]
+            if not np.allclose(now, before, rtol=0, atol=_ROUNDING * size):
+                return True
+    return not _replays(cell, result, resources)
+
+
+def _program(job: Job) -> str:
+    traced = trace_job(job).jaxpr
+    return tracing.digest([traced, jax.tree.leaves(job.run)])
+
+
+def _outcomes(job: Job, resources: Resources) -> dict[str, Any]:
+    """For each metric, one number for each witness run, and the size against which their rounding is judged."""
+    whole = replace(job, checkpoints=job.checkpoints[-1:], metrics=job.run.describe())
+    chunks = list(play_chunks(whole, range(WITNESSES), replace(resources, chunk_size=None, workers=1)))
+    outcomes = {}
+    for name in whole.metrics:
+        values = np.concatenate([chunk[name] for chunk in chunks]).reshape(WITNESSES, -1).astype(float)
+        # Unequal weights, so that pulls which move from one arm to another show.
+        weighted = values * np.sqrt(1 + np.arange(values.shape[1]))
+        outcomes[name] = [weighted.sum(axis=1).tolist(), float(np.abs(weighted).max())]
+    return outcomes
+
+
+def _replays(cell: Cell, result: Result, resources: Resources) -> bool:
+    """Whether stored runs give their stored sums again. Run i is in the sum of group i mod `GROUPS`."""
+    affordable = max(REPLAYED_STEPS / result.budget, REPLAYED_SHARE * result.runs, WITNESSES)
+    groups = min(math.ceil(min(result.runs, GROUPS) * affordable / result.runs), GROUPS)
+    indices = np.add.outer(np.arange(0, result.runs, GROUPS), np.arange(groups)).ravel()
+    indices = indices[indices < result.runs]
+    stored = {name: tally.groups[:groups] for name, tally in result._tallies.items() if tally.groups.size}
+    sums, sizes, done = np.zeros((len(stored), groups)), np.zeros((len(stored), groups)), 0
+    for chunk in play_chunks(cell.job, indices, resources):
+        values = np.array([chunk[name][:, -1] for name in stored], float)
+        places: Any = slice(None), indices[done : done + values.shape[1]] % GROUPS
+        np.add.at(sums, places, values)
+        np.maximum.at(sizes, places, np.abs(values))
+        done += values.shape[1]
+    rounding = _ROUNDING * sizes.max(axis=1, keepdims=True) * math.sqrt(len(indices) / groups)
+    if (np.abs(sums - list(stored.values())) > rounding).any():
+        return False
+    if len(indices) < result.runs:
+        warnings.warn(
+            f"the code of {name_of(cell.labels)} is not traced as it was, but {len(indices):,} of its "
+            f"{result.runs:,} stored runs were played again and gave the same outcomes, so the study goes on. "
+            "If you changed what it does in rarer runs, use another folder",
+            stacklevel=2,
+        )
+    return True
