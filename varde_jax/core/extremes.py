@@ -24,7 +24,11 @@ _LONGEST, _BLOCK = 64, 8
 def first_extreme(*, largest: bool) -> Callable[[Array], Array]:
     """The function from a table to the lowest index of its largest or smallest entry, or to `NO_ENTRY`."""
     reduced, written_out = partial(_reduced, largest=largest), partial(_written_out, largest=largest)
-    find = custom_vmap(lambda table: reduced(table))
+
+    @custom_vmap
+    def find(table: Array) -> Array:
+        place = (lax.argmax if largest else lax.argmin)(table, 0, jnp.int32)
+        return jnp.where((table != table).any(), NO_ENTRY, place)
 
     @find.def_vmap
     def find_batched(runs: int, batched: list[bool], table: Array) -> tuple[Array, bool]:

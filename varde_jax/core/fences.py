@@ -1,4 +1,4 @@
-"""Keeping XLA from fusing a value into the kernels that read it."""
+"""Identities on one run that steer what XLA makes of a batch."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -31,3 +31,14 @@ def fence(array: Array) -> Array:
         return array.at[jnp.array([-1, -2], jnp.int32)].set(updates, mode="drop", wrap_negative_indices=False)
 
     return lax.platform_dependent(array, cpu=scatter_nothing, default=lambda array: array)
+
+
+@custom_vmap
+def any_run(flag: Array) -> Array:
+    """Whether `flag` holds in any run of the batch. A loop on this condition masks none of its state."""
+    return flag
+
+
+@any_run.def_vmap
+def _any_run_batched(runs: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return any_run(flags.any()), False

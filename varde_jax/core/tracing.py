@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
@@ -21,6 +22,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxprs_in_params
 _EDITION = jax.make_user_context()
 """All of JAX's caches of traces depend on this, a user's own `jit` and `lax.scan` included."""
 
+_digests: WeakKeyDictionary[Jaxpr, str] = WeakKeyDictionary()
 _editions = itertools.count()
 _unchanging: ContextVar[tuple[int, dict[Any, Any]] | None] = ContextVar("unchanging", default=None)
 
@@ -68,7 +70,9 @@ class Program:
     @classmethod
     def of(cls, jaxpr: Jaxpr) -> "Program":
         """The program of a jaxpr."""
-        return cls(jaxpr, digest(jaxpr))
+        if jaxpr not in _digests:
+            _digests[jaxpr] = digest(jaxpr)
+        return cls(jaxpr, _digests[jaxpr])
 
 
 def constants(jaxpr: Any) -> Iterator[Any]:
@@ -86,6 +90,8 @@ def digest(value: Any) -> str:
     seen: dict[int, str] = {}
 
     def text(value: Any) -> str:
+        if isinstance(value, Program):
+            return value.digest
         if isinstance(value, Jaxpr | ClosedJaxpr):
             if id(value) not in seen:
                 jaxpr: Any = getattr(value, "jaxpr", value)
@@ -151,7 +157,7 @@ class Jitted:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
-        self._function, code = function, function.__code__
+        self.plain, code = function, function.__code__
         self._ours = jax.jit(
             function, static_argnames=code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
         )
@@ -165,8 +171,8 @@ class Jitted:
     def __call__(self, *arguments: Any, **static: Any) -> Any:
         if is_ours(arguments):
             return self._ours(*arguments, **static)
-        trace, program = self._fresh(arguments, static)
-        outputs = self._evaluate(program, trace.jaxpr.consts, *jax.tree.leaves(arguments))
+        trace = self._fresh(arguments, static)
+        outputs = self._evaluate(Program.of(trace.jaxpr.jaxpr), trace.jaxpr.consts, *jax.tree.leaves(arguments))
         return jax.tree.unflatten(jax.tree.structure(trace.out_info), outputs)
 
     def trace(self, *arguments: Any, **static: Any) -> Trace:
@@ -174,13 +180,14 @@ class Jitted:
         if is_ours(arguments):
             traced = self._ours.trace(*arguments, **static)
             return Trace(traced.jaxpr, traced.out_info)
-        return self._fresh(arguments, static)[0]
+        return self._fresh(arguments, static)
 
     def compile(self, options: dict[str, Any], *arguments: Any, **static: Any) -> Callable[..., Any]:
         """The code as it is now, compiled with XLA's `options`, as a function of arguments like these."""
         if is_ours(arguments):
             return self._ours.lower(*arguments, **static).compile(options)
-        trace, program = self._fresh(arguments, static)
+        trace = self._fresh(arguments, static)
+        program = Program.of(trace.jaxpr.jaxpr)
         constants, structure = (
             jax.tree.map(jax.numpy.array, trace.jaxpr.consts),
             jax.tree.structure(trace.out_info),
@@ -188,14 +195,11 @@ class Jitted:
         compiled = self._evaluate.lower(program, constants, *jax.tree.leaves(arguments)).compile(options)
         return lambda *given: jax.tree.unflatten(structure, compiled(constants, *jax.tree.leaves(given)))
 
-    def _fresh(self, arguments: tuple[Any, ...], static: dict[str, Any]) -> tuple[Trace, Program]:
+    def _fresh(self, arguments: tuple[Any, ...], static: dict[str, Any]) -> Trace:
         with unchanging():
             _, known = _unchanging.get()  # type: ignore[misc]
             # JAX keeps a function's traces for as long as the function lives, so this one goes with the block.
-            function = known.setdefault((self, *static.items()), functools.partial(self._function, **static))
+            function = known.setdefault((self, *static.items()), functools.partial(self.plain, **static))
             with afresh():
                 trace = Trace(*jax.make_jaxpr(function, return_shape=True)(*arguments))
-            jaxpr = trace.jaxpr.jaxpr
-            if jaxpr not in known:
-                known[jaxpr] = Program.of(jaxpr)
-            return trace, known[jaxpr]
+            return trace

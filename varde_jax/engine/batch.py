@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh
 
-from varde_jax.core.protocol import RUNS, Run
+from varde_jax.backend import batched
+from varde_jax.core.protocol import Run
 from varde_jax.core.random import Stream
 from varde_jax.core.tracing import Jitted
 
@@ -27,8 +28,13 @@ class Outcome(NamedTuple):
     faults: dict[str, Any]
 
 
-def play(run: Run, stream: Stream, checkpoints: tuple[int, ...], names: tuple[str, ...]) -> Outcome:
-    """Play one run to its last checkpoint, and measure the named metrics at each."""
+@Jitted
+def play(run: Run, root: Stream, index: Array, *, checkpoints: tuple[int, ...], names: tuple[str, ...]) -> Outcome:
+    """Play one run to its last checkpoint, and measure the named metrics at each.
+
+    Its draws depend on `root` and its row of `run_indices` alone.
+    """
+    stream = root.at(index[0], index[1])
 
     def leg(state: Any, bounds: tuple[Any, Any]) -> tuple[Any, dict[str, Array]]:
         state = run.advance(state, *bounds)
@@ -52,16 +58,16 @@ def play_batch(
     *,
     checkpoints: tuple[int, ...],
     names: tuple[str, ...],
+    backend: str = "xla",
     mesh: Mesh | None = None,
 ) -> Outcome:
-    """Play the runs with the given `run_indices`. A run's draws depend on `root` and its index alone.
+    """Play the runs with the given `run_indices`.
 
     With a `mesh` of one axis, each of its devices plays an equal part of the runs.
     """
 
     def batch(run: Run, root: Stream, indices: Array) -> Outcome:
-        streams = root.at(indices[:, 0], indices[:, 1])
-        return jax.vmap(lambda stream: play(run, stream, checkpoints, names), axis_name=RUNS)(streams)
+        return batched(backend, play, run, root, own=indices, checkpoints=checkpoints, names=names)
 
     if mesh is None:
         return batch(run, root, indices)

@@ -23,6 +23,9 @@ _LARGE_RUN = 2**18
 _LARGE_CHUNK = 256
 """The most large runs in a chunk on a CPU. Beyond it, misses of the cache cost more than kernels' starts."""
 
+_FUSED_STEPS, _FUSED_RUNS = 2**22, (64, 2**14)
+"""The steps in a chunk of the fused back end, which amortise its call, and the least and the most runs."""
+
 _CPU_MEMORY = 2**31
 """The bytes of state that the threads on a CPU hold between them, unless two runs each need more."""
 
@@ -61,12 +64,13 @@ def require_memory(size: int, runs: int, device: Any, advice: str) -> None:
 
 
 def plan_chunks(
-    run: Run, size: int, *, runs: int, chunk_size: int | None, workers: int | None, device: Any
+    run: Run, size: int, *, runs: int, chunk_size: int | None, workers: int | None, device: Any, fused_steps: int | None = None
 ) -> tuple[int, int]:
     """Choose the runs in a chunk and the number of threads, where the caller has not.
 
     Args:
         size: The bytes that one run takes.
+        fused_steps: The steps of a run, if it is played on the fused back end.
 
     Raises:
         ValueError: If the smallest chunk, or the one asked for, does not fit in the device's memory.
@@ -80,15 +84,16 @@ def plan_chunks(
         workers = max(1, min(available_cores() if on_cpu else 2, memory // (2 * needed)))
     if chunk_size is None:
         room = (_CPU_MEMORY if on_cpu else min(memory // (2 * _COPIES), _LARGEST_CHUNK)) // (workers * size)
-        if on_cpu and size > _LARGE_RUN:
+        if fused_steps:
+            wanted = min(max(_FUSED_STEPS // fused_steps, _FUSED_RUNS[0]), _FUSED_RUNS[1], math.ceil(runs / workers))
+        elif on_cpu and size > _LARGE_RUN:
             # Padding is dear here, so the runs are shared evenly between the fewest rounds of chunks.
             rounds = math.ceil(runs / (workers * min(max(room, NARROWEST), _LARGE_CHUNK)))
             return math.ceil(runs / (workers * rounds)), workers
-        wanted = (
-            min(_CPU_CHUNK * (1 + (size <= _TINY_RUN)), math.ceil(runs / workers))
-            if on_cpu
-            else min(_ACCELERATOR_CHUNK, runs)
-        )
+        elif on_cpu:
+            wanted = min(_CPU_CHUNK * (1 + (size <= _TINY_RUN)), math.ceil(runs / workers))
+        else:
+            wanted = min(_ACCELERATOR_CHUNK, runs)
         # Powers of two, so that few widths are ever compiled.
         chunk_size = min(2 ** math.ceil(math.log2(wanted)), 2 ** int(math.log2(max(room, NARROWEST))))
     return chunk_size, workers

@@ -1,19 +1,20 @@
 """The host's loop: play a range of runs in chunks, on every core, device and process."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
+from varde_jax.backend import Choice, choose
 from varde_jax.core import checks, tracing
 from varde_jax.core.random import Stream
 from varde_jax.engine import processes, programs
-from varde_jax.engine.batch import Outcome, on_device, play_batch, run_indices
+from varde_jax.engine.batch import Outcome, on_device, play, play_batch, run_indices
 from varde_jax.engine.chunks import NARROWEST, bytes_per_run, plan_chunks
 from varde_jax.engine.job import Job
 
@@ -42,6 +43,11 @@ class Resources:
             devices,
         )
 
+    def used(self) -> Sequence[Any]:
+        """The devices that will play."""
+        chosen = jax.default_device.value
+        return self.devices or ((chosen,) if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen))
+
 
 def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Iterator[dict[str, np.ndarray]]:
     """Yield the metrics of the runs with these rising indices, a chunk at a time, as arrays [runs, checkpoints, ...].
@@ -51,11 +57,11 @@ def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Ite
     Raises:
         ValueError: At the first run that reports a fault.
     """
-    play, span, workers = _compile(job, runs.stop if isinstance(runs, range) else len(runs), resources)
+    compiled, span, workers = _compile(job, runs.stop if isinstance(runs, range) else len(runs), resources)
     firsts = range(0, len(runs), span)
 
     def in_threads(own: range) -> Iterator[Outcome]:
-        return _in_threads(lambda first: play(runs[first : first + span]), own, workers)
+        return _in_threads(lambda first: compiled(runs[first : first + span]), own, workers)
 
     for first, outcome in zip(firsts, processes.share(in_threads, firsts, at_once=workers), strict=False):
         played = runs[first : first + span]
@@ -64,21 +70,25 @@ def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Ite
         yield job.run.finished(outcome.metrics)
 
 
+def settled(job: Job, resources: Resources) -> tuple[Job, Choice]:
+    """The job with its back end chosen, which `play_chunks` needs, and that choice."""
+    choice = choose(job.backend, resources.used()[0].platform, lambda: trace_job(job))
+    processes.require_same("back end", choice.name)
+    return replace(job, backend=choice.name), choice
+
+
 def trace_job(job: Job) -> tracing.Trace:
-    """The program of a job, for the narrowest batch."""
+    """The program of one of a job's runs."""
     with jax.enable_x64(job.float64):
-        arguments = on_device(job.run), Stream.from_seed(0), run_indices(range(NARROWEST))
-        return play_batch.trace(*arguments, checkpoints=job.checkpoints, names=tuple(job.metrics))
+        arguments = on_device(job.run), Stream.from_seed(0), run_indices(range(1))[0]
+        return play.trace(*arguments, checkpoints=job.checkpoints, names=tuple(job.metrics))
 
 
 def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[Any], Outcome], int, int]:
     """A function that plays the given runs, the most that it takes, and the threads to use."""
     programs.make_room()
     float64, names = job.float64, tuple(job.metrics)
-    chosen = jax.default_device.value
-    devices = resources.devices or (
-        (chosen,) if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
-    )
+    devices = resources.used()
     processes.require_same("number of devices", len(devices))
     processes.require_same(
         "seed, budget, checkpoints, metrics and runs", (job.seed, job.checkpoints, names, runs)
@@ -93,19 +103,20 @@ def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[Any],
             chunk_size=resources.chunk_size,
             workers=resources.workers,
             device=devices[0],
+            fused_steps=job.checkpoints[-1] if job.backend == "fused" else None,
         )
         chunk_size, workers = processes.agree(chunk_size, workers)
         width = max(chunk_size, NARROWEST) * len(devices)
         run, root = jax.device_put((run, root), devices[0] if mesh is None else NamedSharding(mesh, jax.P()))
         # Compiled here, once, or every thread would compile it.
         arguments = programs.options(devices[0]), run, root, run_indices(range(width))
-        compiled = play_batch.compile(*arguments, checkpoints=job.checkpoints, names=names, mesh=mesh)
+        compiled = play_batch.compile(*arguments, checkpoints=job.checkpoints, names=names, backend=job.backend, mesh=mesh)
 
-    def play(runs: range | np.ndarray) -> Outcome:
+    def play_some(runs: range | np.ndarray) -> Outcome:
         with jax.enable_x64(float64):  # threads do not inherit it
             return jax.tree.map(np.asarray, compiled(run, root, run_indices(runs, width)))
 
-    return play, chunk_size * len(devices), workers
+    return play_some, chunk_size * len(devices), workers
 
 
 def _in_threads(play: Callable[[int], Outcome], firsts: range, workers: int) -> Iterator[Outcome]:

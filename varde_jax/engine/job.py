@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from varde_jax.backend import NAMES
 from varde_jax.core import checks
 from varde_jax.core.protocol import Metric, Problem, Run
 from varde_jax.core.pytree import Pytree
@@ -18,12 +19,16 @@ MOST_CHECKPOINTS = 10**6
 
 @dataclass(frozen=True)
 class Job:
-    """Everything that decides what each run gives. The last checkpoint is the budget."""
+    """Everything that decides what each run gives. The last checkpoint is the budget.
+
+    `backend` may be "auto" until `driver.settled` has chosen one.
+    """
 
     run: Run
     seed: int
     checkpoints: tuple[int, ...]
     metrics: dict[str, Metric]
+    backend: str
 
     @property
     def float64(self) -> bool:
@@ -39,6 +44,7 @@ def make_job(
     seed: int,
     checkpoints: Iterable[int] = (),
     record: Iterable[str] = (),
+    backend: str = "auto",
 ) -> Job:
     """Check the arguments of `simulate` that decide what a run gives."""
     budget = checks.integer("budget", budget, low=1, high=MOST_STEPS)
@@ -48,7 +54,7 @@ def make_job(
     known = run.describe()
     asked = [checks.choice("record", name, known) for name in checks.items("record", record)]
     metrics = {name: metric for name, metric in known.items() if name in asked or not metric.optional}
-    return Job(run, seed, tuple(sorted({*steps, budget})), metrics)
+    return Job(run, seed, tuple(sorted({*steps, budget})), metrics, checks.choice("backend", backend, NAMES))
 
 
 def check_steps(checkpoints: Iterable[int], budget: int) -> list[int]:

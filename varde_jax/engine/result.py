@@ -17,6 +17,8 @@ class Result:
     Attributes:
         seed: The seed of the runs.
         checkpoints: The steps at which the runs were measured. The last is the budget.
+        backend: The back end that played them, `"fused"` or `"xla"`.
+        backend_reason: Why that one did.
     """
 
     seed: int
@@ -24,6 +26,8 @@ class Result:
     _metrics: dict[str, Metric]
     _tallies: dict[str, Tally]
     _values: dict[str, np.ndarray] | None = None
+    backend: str = "xla"
+    backend_reason: str = ""
 
     @property
     def runs(self) -> int:
@@ -75,7 +79,7 @@ class Result:
         return self._values[metric]
 
     def __repr__(self) -> str:
-        lines = [f"Result of {self.runs:,} runs at budget {self.budget:,}, seed {self.seed}"]
+        lines = [f"Result of {self.runs:,} runs at budget {self.budget:,}, seed {self.seed}, on the {self.backend} back end"]
         for name, tally in self._tallies.items():
             summary = self.estimate(name) if tally.origin.ndim == 1 else f"shape {tally.origin.shape[1:]}"
             lines.append(f"  {name}: {summary}")

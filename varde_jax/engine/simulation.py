@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Problem
-from varde_jax.engine.driver import Resources, play_chunks
+from varde_jax.engine.driver import Resources, play_chunks, settled
 from varde_jax.engine.job import MOST_RUNS, make_job
 from varde_jax.engine.result import Result, extended
 
@@ -26,6 +26,7 @@ def simulate(
     checkpoints: Iterable[int] = (),
     record: Iterable[str] = (),
     per_run: bool = False,
+    backend: str = "auto",
     chunk_size: int | None = None,
     workers: int | None = None,
     devices: Iterable[Any] | None = None,
@@ -45,6 +46,8 @@ def simulate(
         checkpoints: Earlier steps at which to measure too, for `Result.curve`.
         record: Optional metrics to record as well, such as a bandit's `"pulls"`.
         per_run: Keep every run's values, for `Result.values`. Only this makes memory grow with `runs`.
+        backend: `"fused"` compiles the whole run to one kernel, and `"xla"` leaves it to XLA. They draw the same random
+            bits, and may round differently. `"auto"` takes the first where it covers the run and is the faster.
         chunk_size: The runs that a device plays at once. By default it follows from the device and the size of a run.
         workers: The threads that play chunks. By default, one for each core.
         devices: The JAX devices of this process to use. By default, all of them. After
@@ -61,10 +64,11 @@ def simulate(
     >>> error.low < error.mean < error.high < 0.05
     True
     """
-    job = make_job(problem, method, budget=budget, seed=seed, checkpoints=checkpoints, record=record)
+    job = make_job(problem, method, budget=budget, seed=seed, checkpoints=checkpoints, record=record, backend=backend)
     runs = checks.integer("runs", runs, low=1, high=MOST_RUNS)
     resources = Resources.checked(chunk_size, workers, devices)
-    result = Result(job.seed, job.checkpoints, job.run.describe(), {})
+    job, choice = settled(job, resources)
+    result = Result(job.seed, job.checkpoints, job.run.describe(), {}, None, *choice)
     kept = []
     with progress_bar(runs, progress, unit=" runs", unit_scale=True) as bar:
         for chunk in play_chunks(job, range(runs), resources):

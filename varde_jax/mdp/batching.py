@@ -15,17 +15,6 @@ T = TypeVar("T")
 
 
 @custom_vmap
-def any_run(flag: Array) -> Array:
-    """Whether `flag` holds in any run of the batch. A loop on this condition masks none of its state."""
-    return flag
-
-
-@any_run.def_vmap
-def _any_run_batched(runs: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return any_run(flags.any()), False
-
-
-@custom_vmap
 def materialise(value: Array) -> Array:
     """`value`, computed once for the batch. This is `fences.materialise` for arrays with the runs first."""
     return value
@@ -36,15 +25,18 @@ def _materialise_batched(runs: int, batched: list[bool], value: Array) -> tuple[
     return fence(value), True
 
 
+@custom_vmap
 def materialise_stream(stream: Stream) -> Stream:
-    """`stream`, with both words from one pass of the generator.
+    """`stream`, with both words from one pass of the generator."""
+    return stream
 
-    A kernel has one output, so they travel as a complex number. No arithmetic touches their bits as floats.
-    """
-    both = materialise(
-        lax.complex(*(lax.bitcast_convert_type(word, jnp.float32) for word in (stream.high, stream.low)))
-    )
-    return Stream(*(lax.bitcast_convert_type(word, jnp.uint32) for word in (both.real, both.imag)))
+
+@materialise_stream.def_vmap
+def _materialise_stream_batched(runs: int, batched: Any, stream: Stream) -> tuple[Stream, Any]:
+    # A kernel has one output, so the words travel as a complex number. No arithmetic touches their bits as floats.
+    words = (jnp.broadcast_to(word, runs) for word in (stream.high, stream.low))
+    both = fence(lax.complex(*(lax.bitcast_convert_type(word, jnp.float32) for word in words)))
+    return Stream(*(lax.bitcast_convert_type(word, jnp.uint32) for word in (both.real, both.imag))), Stream(True, True)
 
 
 def entry(table: Array, index: Array) -> Array:

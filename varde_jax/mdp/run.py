@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array, lax
 
 from varde_jax.core import checks, precision
+from varde_jax.core.fences import any_run
 from varde_jax.core.protocol import Metric, Run
 from varde_jax.core.random import Stream
-from varde_jax.mdp.batching import any_run, materialise, materialise_stream, separately
+from varde_jax.mdp.batching import materialise, materialise_stream, separately
 from varde_jax.mdp.evaluation import Judge
 from varde_jax.mdp.method import History, Method, Planner, Step, Task
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.core.protocol import RUNS
+from varde_jax.core.fences import any_run
 from varde_jax.core.pytree import Pytree, static
 from varde_jax.core.random import Stream
 from varde_jax.tree import vectors
@@ -111,7 +111,7 @@ class Exact(Evaluation):
         stack = Rows.zeros(room + _BLOCK, root).write(jnp.zeros(1, jnp.int32), root)
         # The runs share the loop's condition, or vmap would copy every stack at each pass.
         return lax.while_loop(
-            lambda loop: lax.pmax(loop[1], RUNS) > 0, next_block, (stack, jnp.int32(1), jnp.zeros(()))
+            lambda loop: any_run(loop[1] > 0), next_block, (stack, jnp.int32(1), jnp.zeros(()))
         )[2]
 
 

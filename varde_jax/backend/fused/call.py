@@ -1,0 +1,106 @@
+"""A kernel as a JAX primitive, so that it runs inside any jitted program."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+
+from varde_jax.backend.fused import kernel, machine, tuning
+from varde_jax.backend.fused.flatten import flatten
+from varde_jax.backend.fused.graph import Block, Unsupported
+from varde_jax.backend.fused.simplify import simplify
+from varde_jax.core.tracing import Jitted, Program, Trace
+
+_KEPT = 128
+"""The graphs and the kernels that are remembered. A kernel also lives as long as a program that calls it."""
+
+_batch = Primitive("fused_batch")
+_batch.multiple_results = True
+
+
+def drawback(platform: str, trace: Callable[[], Trace]) -> str | None:
+    """Why a kernel would be slower than XLA for the run that `trace` gives, if it would.
+
+    Raises:
+        Unsupported: If there can be no kernel.
+    """
+    if platform != "cpu":
+        raise Unsupported(f"devices of the kind {platform!r}")
+    target, run = machine.host(), trace()
+    _graph(*_key(run))
+    return tuning.drawback(run.jaxpr, target)
+
+
+def batched(function: Jitted, arguments: tuple[Any, ...], own: Array, static: dict[str, Any]) -> Any:
+    """See `backend.batched`."""
+    run = function.trace(*arguments, jax.ShapeDtypeStruct(own.shape[1:], own.dtype), **static)
+    program, partitionable = _key(run)
+    inputs = *run.jaxpr.consts, *jax.tree.leaves(arguments), own
+    outputs = _batch.bind(*inputs, program=program, partitionable=partitionable)
+    return jax.tree.unflatten(jax.tree.structure(run.out_info), outputs)
+
+
+def _key(run: Trace) -> tuple[Program, bool]:
+    return Program.of(run.jaxpr.jaxpr), jax.threefry_partitionable.value
+
+
+@functools.lru_cache(maxsize=_KEPT)
+def _graph(program: Program, partitionable: bool) -> Block:
+    with jax.threefry_partitionable(partitionable):
+        return simplify(flatten(program.jaxpr))
+
+
+@functools.lru_cache(maxsize=_KEPT)
+def _kernel(graph: Block, width: int) -> machine.Kernel:
+    while (source := kernel.source(graph, width, machine.host().native)).too_large and width > 1:
+        width //= 2
+    return machine.Kernel(source)
+
+
+@_batch.def_abstract_eval
+def _shapes(*inputs: Any, program: Program, partitionable: bool) -> list[Any]:
+    avals = [each.aval for each in program.jaxpr.outvars]
+    return [jax.core.ShapedArray((inputs[-1].shape[0], *each.shape), each.dtype) for each in avals]
+
+
+def _on_cpu(*inputs: Array, program: Program, partitionable: bool) -> list[Array]:
+    graph, runs = _graph(program, partitionable), len(inputs[-1])
+    play = _kernel(graph, tuning.width(graph, machine.host(), runs))
+    tables = [np.ascontiguousarray(each.constant) for each in kernel.tables(graph)]
+
+    def call(context: Any, outputs: list[Any], *given: Any) -> None:
+        play([*tables, *map(np.asarray, (*given, *outputs))], runs)
+
+    shapes = _shapes(*inputs, program=program, partitionable=partitionable)
+    plain = [x if isinstance(x.dtype, np.dtype) else jax.random.key_data(x) for x in inputs]
+    return buffer_callback(call, shapes)(*plain)
+
+
+def _elsewhere(*inputs: Array, program: Program, partitionable: bool) -> list[Array]:
+    """For a program that was traced with a CPU in mind, and then lowered for another device."""
+    count = len(program.jaxpr.constvars)
+    return jax.vmap(lambda row: jax.core.eval_jaxpr(program.jaxpr, inputs[:count], *inputs[count:-1], row))(inputs[-1])
+
+
+def _under_vmap(inputs: Any, axes: Any, **parameters: Any) -> tuple[list[Array], list[int]]:
+    """One batch after another."""
+    size = next(x.shape[axis] for x, axis in zip(inputs, axes, strict=True) if axis is not None)
+
+    def one(index: Array) -> list[Array]:
+        picked = (x if axis is None else lax.dynamic_index_in_dim(x, index, axis, False) for x, axis in zip(inputs, axes, strict=True))
+        return _batch.bind(*picked, **parameters)
+
+    outputs = lax.map(one, np.arange(size))
+    return outputs, [0] * len(outputs)
+
+
+_batch.def_impl(_on_cpu)
+mlir.register_lowering(_batch, mlir.lower_fun(_on_cpu), platform="cpu")
+mlir.register_lowering(_batch, mlir.lower_fun(_elsewhere))
+batching.primitive_batchers[_batch] = _under_vmap

@@ -1,0 +1,93 @@
+"""From LLVM's text to code that this process can call. Only this module imports llvmlite."""
+
+import ctypes
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from varde_jax.backend.fused.graph import Unsupported
+from varde_jax.backend.fused.kernel import Source
+from varde_jax.backend.fused.memory import TUNE
+
+
+class Target(NamedTuple):
+    """A processor, in LLVM's names."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def native(self) -> int:
+        """The 32-bit lanes of its vectors."""
+        features = self.features.split(",")
+        return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
+
+    def machine(self) -> Any:
+        return _llvm().Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=int(TUNE.get("cg", 2)), jit=True)
+
+
+@functools.cache
+def _llvm() -> Any:
+    import llvmlite.binding  # here, because it is slow to import and may be absent
+
+    llvmlite.binding.initialize_all_targets()
+    llvmlite.binding.initialize_all_asmprinters()
+    return llvmlite.binding
+
+
+@functools.cache
+def host() -> Target:
+    """This processor.
+
+    Raises:
+        Unsupported: If llvmlite is absent, or does not know the processor.
+    """
+    try:
+        llvm = _llvm()
+        target = Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+        target.machine()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise Unsupported(f"this machine, where llvmlite does not work ({error})") from None
+    if not target.triple.startswith(("x86_64-", "aarch64-", "arm64-")):
+        raise Unsupported(f"processors of the kind {target.triple!r}")
+    return target
+
+
+def optimised(source: Source, machine: Any) -> Any:
+    """A module in a context of its own, so that all its memory goes when it does."""
+    llvm = _llvm()
+    module = llvm.parse_assembly(source.text, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    if TUNE.get("o2"):
+        passes = builder.getModulePassManager()
+    else:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_aggressive_dce_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+    passes.run(module, builder)
+    return module
+
+
+class Kernel:
+    """Compiled code, which is freed with this object."""
+
+    def __init__(self, source: Source) -> None:
+        machine = host().machine()
+        self._engine, self._scratch = _llvm().create_mcjit_compiler(optimised(source, machine), machine), source.scratch
+        self._engine.finalize_object()
+        kind = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)
+        self._play = kind(self._engine.get_function_address("play"))
+
+    def __call__(self, arrays: list[np.ndarray], runs: int) -> None:
+        """Play a batch, without Python's lock."""
+        pointers = np.array([each.ctypes.data for each in arrays], np.uintp)
+        scratch = np.empty(self._scratch + 64, np.uint8)
+        self._play(pointers.ctypes.data, scratch.ctypes.data + 63 & -64, runs)
