@@ -6,7 +6,6 @@ import pytest
 
 from varde_jax import bandit, mdp, tree
 from varde_jax.cli.experiment import constructors
-from varde_jax.core.protocol import RUNS
 from varde_jax.core.random import Stream
 from varde_jax.engine.batch import on_device
 
@@ -45,7 +44,7 @@ def in_legs(run, streams, marks):
         )
         return run.metrics(state, marks[-1]), run.faults(state)
 
-    return jax.vmap(one, axis_name=RUNS)(streams)
+    return jax.vmap(one)(streams)
 
 
 def test_every_domains_methods_are_found():

@@ -7,6 +7,7 @@ import varde_jax
 
 LAYERS = [
     ["core"],
+    ["backend"],
     ["engine"],
     ["study", "gradients"],
     ["bandit", "tree", "mdp"],

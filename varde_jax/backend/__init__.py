@@ -20,25 +20,31 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose(asked: str, platform: str, trace: Callable[[], Trace]) -> Choice:
+def choose(asked: str, platform: str, trace: Callable[[], Trace], begun: str | None = None) -> Choice:
     """The back end for the run that `trace` gives. The number of runs has no say, so it changes none of them.
+
+    Args:
+        begun: The back end that played earlier runs. It is kept if it can be.
 
     Raises:
         ValueError: If "fused" is asked for and does not cover the run.
     """
-    if asked == "xla":
-        return Choice("xla", "it was asked for")
+    kept = Choice(begun, "it played the first runs") if begun else Choice(asked, "it was asked for")
+    if kept.name == "xla":
+        return kept
     try:
         drawback = fused.drawback(platform, trace)
     except Unsupported as refusal:
         if asked == "fused":
-            raise ValueError(f'the fused back end does not cover {refusal}: use backend="auto" or "xla"') from None
+            raise ValueError(
+                f'the fused back end does not cover {refusal}: use backend="auto" or "xla"'
+            ) from None
         return Choice("xla", f"the fused back end does not cover {refusal}")
-    if asked == "fused":
-        return Choice("fused", "it was asked for")
+    if kept.name == "fused":
+        return kept
     return Choice("xla", drawback) if drawback else Choice("fused", "it covers the run")
 
 
 def batched(name: str, function: Jitted, *arguments: Any, own: Array, **static: Any) -> Any:
     """`function(*arguments, row, **static)` for each row of `own`, stacked, on a back end that was chosen for it."""
-    return (xla if name == "xla" else fused).batched(function, arguments, own, static)
+    return {"xla": xla.batched, "fused": fused.batched}[name](function, arguments, own, static)

@@ -5,10 +5,9 @@ from typing import Any
 import jax
 from jax import Array
 
-from varde_jax.core.protocol import RUNS
 from varde_jax.core.tracing import Jitted
 
 
 def batched(function: Jitted, arguments: tuple[Any, ...], own: Array, static: dict[str, Any]) -> Any:
     """See `backend.batched`."""
-    return jax.vmap(lambda row: function.plain(*arguments, row, **static), axis_name=RUNS)(own)
+    return jax.vmap(lambda row: function.plain(*arguments, row, **static))(own)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +18,7 @@ from varde_jax.bandit.run import COMPONENT, BanditRun
 from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Metric, Run
 from varde_jax.core.random import Stream
-from varde_jax.engine.driver import Resources, play_chunks
+from varde_jax.engine.driver import Resources, play_chunks, settled
 from varde_jax.engine.estimate import Z95, Estimate, of_share
 from varde_jax.engine.job import MOST_RUNS, Job, make_job
 from varde_jax.engine.simulation import progress_bar
@@ -54,10 +54,13 @@ class RareEstimate(Estimate):
         trusted: Whether that size is at least 100, no one run carries over 3% of the estimate, errors by a
             late streak were either never seen or seen 100 times, and the estimate passes its checks: it is positive,
             the weights of all runs average 1, and the pilot rounds do not contradict it.
+        backend: The back end that played the runs, and `backend_reason` why. They are empty if none was played.
     """
 
     effective_sample_size: float
     trusted: bool
+    backend: str = field(default="", compare=False)
+    backend_reason: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         verdict = "" if self.trusted else ": not to be trusted"
@@ -72,6 +75,7 @@ def rare_error(
     budget: int,
     runs: int,
     seed: int = 0,
+    backend: str = "auto",
     chunk_size: int | None = None,
     workers: int | None = None,
     devices: Iterable[Any] | None = None,
@@ -102,7 +106,7 @@ def rare_error(
             f"problem must have Gaussian, Bernoulli or categorical arms, got {type(problem).__name__}"
         )
     checks.integer("the number of arms in problem", len(problem.means), low=2, high=MOST_ARMS)
-    job = make_job(problem, method, budget=budget, seed=seed)
+    job = make_job(problem, method, budget=budget, seed=seed, backend=backend)
     runs = checks.integer("runs", runs, low=1000, high=MOST_RUNS)
     resources = Resources.checked(chunk_size, workers, devices)
     assert isinstance(job.run, BanditRun)
@@ -117,6 +121,8 @@ def rare_error(
     )
     history = [mixtures.first_mixture(centred)]
     found: list[Mistakes] = []
+    choice = settled(_on(history[0], job), resources)[1]
+    job = replace(job, backend=choice.name)
     with progress_bar(runs, progress, unit=" runs", unit_scale=True) as bar:
         for first in range(0, _PILOTS * pilot, pilot):
             played = _play(job, history[-1], range(first, first + pilot), resources, bar)
@@ -138,7 +144,7 @@ def rare_error(
             weights = weights.plus(log_weights[wrong[weighed]])
             streaks += int(each.where(wrong).chosen_late().sum())
 
-    estimate = _estimate(weights, len(final))
+    estimate = replace(_estimate(weights, len(final)), backend=choice.name, backend_reason=choice.reason)
     doubts = {
         "its weights do not average 1, so they are wrong": not _averages_one(np.array(sample)),
         "it is no positive number with an error": not (0 < estimate.mean < np.inf and estimate.stderr > 0),
@@ -205,13 +211,17 @@ class MixtureRun(Run):
         return self.base.faults(state[1])
 
 
+def _on(mixture: Mixture, job: Job) -> Job:
+    assert isinstance(job.run, BanditRun)
+    run = MixtureRun(job.run, mixture.early.problems, mixture.late.problems, np.cumsum(mixture.shares))
+    return replace(job, run=run, metrics=run.describe())
+
+
 def _play(
     job: Job, mixture: Mixture, runs: range, resources: Resources, bar: Any
 ) -> Iterator[tuple[Mistakes, np.ndarray]]:
     """Play `runs` on the mixture. Yield what each saw and whether it erred, a chunk at a time."""
-    assert isinstance(job.run, BanditRun)
-    run = MixtureRun(job.run, mixture.early.problems, mixture.late.problems, np.cumsum(mixture.shares))
-    for chunk in play_chunks(replace(job, run=run, metrics=run.describe()), runs, resources):
+    for chunk in play_chunks(_on(mixture, job), runs, resources):
         bar.update(len(chunk["error"]))
         count, mean, squares, answer = (chunk[name] for name in Mistakes._fields)
         yield (

@@ -87,6 +87,7 @@ def run(options: argparse.Namespace) -> None:
                     suite.methods,
                     metric=suite.metric,
                     seed=options.seed,
+                    backend=options.backend,
                     out=options.out / "leaderboard" / name,
                 )
                 bar.update()

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from varde_jax.cli import common
 from varde_jax.cli.experiment import read_experiment
 from varde_jax.cli.report import write_report
 from varde_jax.study.running import run_study
@@ -21,6 +22,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--width", type=float, metavar="W", help="the intervals' width, in place of the file's"
     )
+    common.add_backend(parser)
     parser.add_argument("--chunk-size", type=int, metavar="N", help="runs that a device plays at once")
     parser.add_argument(
         "--redo",
@@ -48,7 +50,13 @@ def run(options: argparse.Namespace) -> None:
         name: getattr(options, name) for name in ("runs", "width") if getattr(options, name) is not None
     }
     try:
-        study = run_study(**arguments, out=options.out, redo=options.redo, chunk_size=options.chunk_size)
+        study = run_study(
+            **arguments,
+            out=options.out,
+            redo=options.redo,
+            backend=options.backend,
+            chunk_size=options.chunk_size,
+        )
     except KeyboardInterrupt:
         raise KeyboardInterrupt("the same command resumes from what is stored") from None
     if jax.process_index() == 0 and not options.no_report:

@@ -9,10 +9,6 @@ from jax import Array
 from varde_jax.core.pytree import Pytree
 from varde_jax.core.random import Stream
 
-RUNS = "runs"
-"""The name of the axis along which the engine vmaps a run. A collective over it, such as `lax.pmax`, gives a
-loop a condition that all runs share, so that the loop does not mask its whole state at every step."""
-
 
 @dataclass(frozen=True)
 class Metric:

@@ -172,7 +172,9 @@ class Jitted:
         if is_ours(arguments):
             return self._ours(*arguments, **static)
         trace = self._fresh(arguments, static)
-        outputs = self._evaluate(Program.of(trace.jaxpr.jaxpr), trace.jaxpr.consts, *jax.tree.leaves(arguments))
+        outputs = self._evaluate(
+            Program.of(trace.jaxpr.jaxpr), trace.jaxpr.consts, *jax.tree.leaves(arguments)
+        )
         return jax.tree.unflatten(jax.tree.structure(trace.out_info), outputs)
 
     def trace(self, *arguments: Any, **static: Any) -> Trace:

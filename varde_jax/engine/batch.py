@@ -29,7 +29,9 @@ class Outcome(NamedTuple):
 
 
 @Jitted
-def play(run: Run, root: Stream, index: Array, *, checkpoints: tuple[int, ...], names: tuple[str, ...]) -> Outcome:
+def play(
+    run: Run, root: Stream, index: Array, *, checkpoints: tuple[int, ...], names: tuple[str, ...]
+) -> Outcome:
     """Play one run to its last checkpoint, and measure the named metrics at each.
 
     Its draws depend on `root` and its row of `run_indices` alone.

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from varde_jax.core.protocol import RUNS, Run
+from varde_jax.core.protocol import Run
 from varde_jax.core.random import Stream
 from varde_jax.core.tracing import Jitted
 
@@ -64,7 +64,14 @@ def require_memory(size: int, runs: int, device: Any, advice: str) -> None:
 
 
 def plan_chunks(
-    run: Run, size: int, *, runs: int, chunk_size: int | None, workers: int | None, device: Any, fused_steps: int | None = None
+    run: Run,
+    size: int,
+    *,
+    runs: int,
+    chunk_size: int | None,
+    workers: int | None,
+    device: Any,
+    fused_steps: int | None = None,
 ) -> tuple[int, int]:
     """Choose the runs in a chunk and the number of threads, where the caller has not.
 
@@ -85,7 +92,9 @@ def plan_chunks(
     if chunk_size is None:
         room = (_CPU_MEMORY if on_cpu else min(memory // (2 * _COPIES), _LARGEST_CHUNK)) // (workers * size)
         if fused_steps:
-            wanted = min(max(_FUSED_STEPS // fused_steps, _FUSED_RUNS[0]), _FUSED_RUNS[1], math.ceil(runs / workers))
+            wanted = min(
+                max(_FUSED_STEPS // fused_steps, _FUSED_RUNS[0]), _FUSED_RUNS[1], math.ceil(runs / workers)
+            )
         elif on_cpu and size > _LARGE_RUN:
             # Padding is dear here, so the runs are shared evenly between the fewest rounds of chunks.
             rounds = math.ceil(runs / (workers * min(max(room, NARROWEST), _LARGE_CHUNK)))
@@ -101,13 +110,9 @@ def plan_chunks(
 
 @Jitted
 def _unplayed(run: Run, root: Stream) -> Any:
-    """A batch of one state and its metrics. The steps change no shape, and are slow to trace."""
-
-    def measured(stream: Stream) -> Any:
-        state = run.init(stream)
-        return state, run.metrics(state, 1)
-
-    return jax.vmap(measured, axis_name=RUNS)(root.at(np.arange(1)))
+    """A state and its metrics. The steps change no shape, and are slow to trace."""
+    state = run.init(root)
+    return state, run.metrics(state, 1)
 
 
 def _size(shapes: Any) -> int:

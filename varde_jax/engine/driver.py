@@ -46,7 +46,9 @@ class Resources:
     def used(self) -> Sequence[Any]:
         """The devices that will play."""
         chosen = jax.default_device.value
-        return self.devices or ((chosen,) if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen))
+        return self.devices or (
+            (chosen,) if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
+        )
 
 
 def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Iterator[dict[str, np.ndarray]]:
@@ -70,9 +72,9 @@ def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Ite
         yield job.run.finished(outcome.metrics)
 
 
-def settled(job: Job, resources: Resources) -> tuple[Job, Choice]:
-    """The job with its back end chosen, which `play_chunks` needs, and that choice."""
-    choice = choose(job.backend, resources.used()[0].platform, lambda: trace_job(job))
+def settled(job: Job, resources: Resources, begun: str | None = None) -> tuple[Job, Choice]:
+    """The job with its back end chosen, which `play_chunks` needs, and that choice. See `backend.choose`."""
+    choice = choose(job.backend, resources.used()[0].platform, lambda: trace_job(job), begun)
     processes.require_same("back end", choice.name)
     return replace(job, backend=choice.name), choice
 
@@ -110,7 +112,9 @@ def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[Any],
         run, root = jax.device_put((run, root), devices[0] if mesh is None else NamedSharding(mesh, jax.P()))
         # Compiled here, once, or every thread would compile it.
         arguments = programs.options(devices[0]), run, root, run_indices(range(width))
-        compiled = play_batch.compile(*arguments, checkpoints=job.checkpoints, names=names, backend=job.backend, mesh=mesh)
+        compiled = play_batch.compile(
+            *arguments, checkpoints=job.checkpoints, names=names, backend=job.backend, mesh=mesh
+        )
 
     def play_some(runs: range | np.ndarray) -> Outcome:
         with jax.enable_x64(float64):  # threads do not inherit it

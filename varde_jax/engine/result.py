@@ -79,7 +79,9 @@ class Result:
         return self._values[metric]
 
     def __repr__(self) -> str:
-        lines = [f"Result of {self.runs:,} runs at budget {self.budget:,}, seed {self.seed}, on the {self.backend} back end"]
+        lines = [
+            f"Result of {self.runs:,} runs at budget {self.budget:,}, seed {self.seed}, on the {self.backend} back end"
+        ]
         for name, tally in self._tallies.items():
             summary = self.estimate(name) if tally.origin.ndim == 1 else f"shape {tally.origin.shape[1:]}"
             lines.append(f"  {name}: {summary}")

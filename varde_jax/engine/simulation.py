@@ -64,7 +64,9 @@ def simulate(
     >>> error.low < error.mean < error.high < 0.05
     True
     """
-    job = make_job(problem, method, budget=budget, seed=seed, checkpoints=checkpoints, record=record, backend=backend)
+    job = make_job(
+        problem, method, budget=budget, seed=seed, checkpoints=checkpoints, record=record, backend=backend
+    )
     runs = checks.integer("runs", runs, low=1, high=MOST_RUNS)
     resources = Resources.checked(chunk_size, workers, devices)
     job, choice = settled(job, resources)

@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from varde_jax.backend import NAMES, batched, choose
+from varde_jax.core import checks
 from varde_jax.core.fences import materialise
-from varde_jax.core.protocol import RUNS, Run
+from varde_jax.core.protocol import Run
 from varde_jax.core.random import Stream
 from varde_jax.core.tracing import Jitted
 from varde_jax.engine.batch import on_device
@@ -29,14 +31,16 @@ class Plan:
     budget: int
     runs: int
     chunk_size: int
+    backend: str
 
 
-def make_plan(run: Run, *, metric: str, budget: int, runs: int) -> Plan:
+def make_plan(run: Run, *, metric: str, budget: int, runs: int, backend: str) -> Plan:
     """The plan for `runs` runs, in chunks of one size that waste little."""
     size = bytes_per_run(on_device(run), (budget,), (metric,))
     largest, _ = plan_chunks(run, size, runs=runs, chunk_size=None, workers=1, device=jax.local_devices()[0])
     chunks = math.ceil(runs / largest)
-    return Plan(metric, budget, runs, max(NARROWEST * math.ceil(runs / chunks / NARROWEST), NARROWEST))
+    chunk_size = max(NARROWEST * math.ceil(runs / chunks / NARROWEST), NARROWEST)
+    return Plan(metric, budget, runs, chunk_size, checks.choice("backend", backend, NAMES))
 
 
 class Measured(NamedTuple):
@@ -55,18 +59,21 @@ def mean_and_problem_gradient(run: Run, root: Stream, *, plan: Plan, fields: tup
     other runs as its baseline, which adds no bias.
     """
     run = run.for_gradients() if fields else run
-
-    def terms(index: Array) -> Any:
-        state, loss, faults = _play(run, root.at(index, _PLAIN), plan)
-        slopes = run.slopes(state, plan.metric) if fields else {}
-        return loss, {field: (*slopes[field], loss * slopes[field][1]) for field in fields}, faults
-
-    loss, moments, faults = _means(terms, plan.runs, plan.chunk_size)
+    loss, moments, faults = _means(_with_slopes, (run, root), plan.runs, plan, fields=fields)
     correction = plan.runs / max(plan.runs - 1, 1)
     gradient = {
         field: direct + correction * (both - loss * score) for field, (direct, score, both) in moments.items()
     }
     return Measured(loss, gradient, jax.tree.map(lambda share: share > 0, faults))
+
+
+@Jitted
+def _with_slopes(
+    run: Run, root: Stream, index: Array, *, metric: str, budget: int, fields: tuple[str, ...]
+) -> Any:
+    state, loss, faults = _play(run, root.at(index, _PLAIN), metric, budget)
+    slopes = run.slopes(state, metric) if fields else {}
+    return loss, {field: (*slopes[field], loss * slopes[field][1]) for field in fields}, faults
 
 
 @Jitted
@@ -78,28 +85,41 @@ def smoothed_gradient(
     Runs come in pairs that share their random numbers and add opposite Gaussian noise of deviation `smoothing`.
     The pair's difference, times its noise, is an unbiased gradient of the blurred mean.
     """
-    method = run.method  # type: ignore[attr-defined]
-    leaves = jax.tree.leaves(method)
-
-    def terms(index: Array) -> Any:
-        pair, sign = index // 2, 1 - 2 * (index % 2)
-        noise, blurred = {}, {}
-        for parameter in parameters:
-            centre = parameter.to_free(leaves[parameter.index])
-            counters = jnp.arange(centre.size).reshape(centre.shape)
-            draw = _apart(root.at(pair, _NOISE)).at(parameter.index, counters).normal()
-            noise[parameter.index] = sign * materialise(draw)
-            blurred[parameter.index] = parameter.from_free(centre + smoothing * noise[parameter.index])
-        own = run.replace(method=with_leaves(method, blurred))
-        return *_play(own, root.at(pair, _PAIRED), plan)[1:], noise
 
     def paired(loss: Array, faults: Any, noise: Any) -> Any:
         # Subtracting within the pair first keeps a metric far from zero from drowning its differences.
         excess = loss - jnp.repeat(loss.reshape(-1, 2).mean(axis=1), 2)
         return loss, jax.tree.map(lambda each: (each.T * excess).T / smoothing, noise), faults
 
-    loss, gradient, faults = _means(terms, plan.runs + plan.runs % 2, plan.chunk_size, paired)
+    runs = plan.runs + plan.runs % 2
+    loss, gradient, faults = _means(
+        _blurred, (run, root, smoothing), runs, plan, paired, parameters=parameters
+    )
     return Measured(loss, gradient, jax.tree.map(lambda share: share > 0, faults))
+
+
+@Jitted
+def _blurred(
+    run: Run,
+    root: Stream,
+    smoothing: Any,
+    index: Array,
+    *,
+    metric: str,
+    budget: int,
+    parameters: tuple[Parameter, ...],
+) -> Any:
+    method = run.method  # type: ignore[attr-defined]
+    leaves, pair, sign = jax.tree.leaves(method), index // 2, 1 - 2 * (index % 2)
+    noise, blurred = {}, {}
+    for parameter in parameters:
+        centre = parameter.to_free(leaves[parameter.index])
+        counters = jnp.arange(centre.size).reshape(centre.shape)
+        draw = _apart(root.at(pair, _NOISE)).at(parameter.index, counters).normal()
+        noise[parameter.index] = sign * materialise(draw)
+        blurred[parameter.index] = parameter.from_free(centre + smoothing * noise[parameter.index])
+    own = run.replace(method=with_leaves(method, blurred))
+    return *_play(own, root.at(pair, _PAIRED), metric, budget)[1:], noise
 
 
 def raise_faults(faults: dict[str, Any]) -> None:
@@ -114,23 +134,28 @@ def _apart(stream: Stream) -> Stream:
     return jax.tree.map(materialise, stream)
 
 
-def _play(run: Run, stream: Stream, plan: Plan) -> tuple[Any, Array, dict[str, Array]]:
-    state = run.advance(run.init(_apart(stream)), 0, plan.budget)
-    loss = run.metrics(state, plan.budget)[plan.metric].astype(float)
+def _play(run: Run, stream: Stream, metric: str, budget: int) -> tuple[Any, Array, dict[str, Array]]:
+    state = run.advance(run.init(_apart(stream)), 0, budget)
+    loss = run.metrics(state, budget)[metric].astype(float)
     return state, loss, run.faults(state) | {"the metric was not finite": ~jnp.isfinite(loss)}
 
 
 def _means(
-    terms: Callable[[Array], Any],
+    terms: Jitted,
+    arguments: tuple[Any, ...],
     runs: int,
-    chunk_size: int,
+    plan: Plan,
     combine: Callable[..., Any] = lambda *each: each,
+    **static: Any,
 ) -> Any:
-    """The mean over run indices of each leaf of `terms`, after `combine` has seen each chunk whole."""
+    """The mean over run indices of each leaf of `terms(*arguments, index)`, after `combine` has seen each chunk."""
+    static |= {"metric": plan.metric, "budget": plan.budget}
+    chunk_size, index = plan.chunk_size, jax.ShapeDtypeStruct((), jnp.int32)
+    backend, _ = choose(plan.backend, jax.default_backend(), lambda: terms.trace(*arguments, index, **static))
 
     def chunk(first: Array) -> Any:
         indices = first + jnp.arange(chunk_size, dtype=jnp.int32)
-        values = combine(*jax.vmap(terms, axis_name=RUNS)(indices))
+        values = combine(*batched(backend, terms, *arguments, own=indices, **static))
         return jax.tree.map(
             lambda leaf: jnp.where(indices < runs, leaf.astype(float).T, 0).T.sum(axis=0), values
         )

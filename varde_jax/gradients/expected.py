@@ -40,6 +40,7 @@ def expectation(
     runs: int,
     key: Array,
     smoothing: float = 0.1,
+    backend: str = "auto",
 ) -> Array:
     """The mean of a metric over runs, as a scalar that `jit`, `grad` and `vmap` accept.
 
@@ -53,6 +54,7 @@ def expectation(
         runs: From 2 to 10⁹.
         key: A JAX random key.
         smoothing: The standard deviation of that noise. Less gives less bias and more variance.
+        backend: As in `simulate`.
 
     Raises:
         NotImplementedError: For any other gradient, and for second derivatives.
@@ -88,7 +90,7 @@ def expectation(
         own_problem, own_method = with_leaves(blank_problem, values[0]), with_leaves(blank_method, values[1])
         run = prepare(own_problem, own_method, budget)
         check_run(run, metric)
-        plan, run = make_plan(run, metric=metric, budget=budget, runs=runs), on_device(run)
+        plan, run = make_plan(run, metric=metric, budget=budget, runs=runs, backend=backend), on_device(run)
         if not tracing.is_ours(run):
             once = mean_and_problem_gradient.trace(run, Stream.from_seed(0), plan=plan, fields=())
             if checks.is_traced(once.jaxpr.consts):

@@ -74,6 +74,7 @@ def tune(
     final_runs: int | None = None,
     smoothing: float = 0.15,
     seed: int = 0,
+    backend: str = "auto",
     progress: bool = True,
 ) -> Tuning:
     """Tune a method on one problem or a family of them, in any domain.
@@ -94,6 +95,7 @@ def tune(
         runs: The runs of one step. They are split over up to eight problems, which take turns.
         final_runs: The fresh runs for the final figures, over all problems; by default 10 × `runs`.
         smoothing: As in `expectation`. The default is larger here, for steadier steps.
+        backend: As in `simulate`.
     """
     import optax  # here, because it takes as long to import as the rest of the library
 
@@ -135,7 +137,7 @@ def tune(
         )
         chosen, leaves = _choose(method, parameters), jax.tree.leaves(method)
         plans = [
-            make_plan(run, metric=metric, budget=each, runs=math.ceil(runs / shards))
+            make_plan(run, metric=metric, budget=each, runs=math.ceil(runs / shards), backend=backend)
             for run, each in zip(prepared, budgets, strict=True)
         ]
         # As floats, since a parameter that starts as a whole number does not stay one.
@@ -197,6 +199,7 @@ def tune(
             "budget": each_budget,
             "runs": max(math.ceil(final_runs / len(family)), 2),
             "seed": (seed + index) % 2**64,
+            "backend": backend,
         }
         after, before = (simulate(problem, each, progress=progress, **options) for each in (tuned, method))  # type: ignore[arg-type]
         estimates.append(after.estimate(metric))

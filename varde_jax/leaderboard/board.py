@@ -54,7 +54,16 @@ class Summary(NamedTuple):
     losses: int
 
 
-def play(name: str, entry: Entry, methods: dict[str, Any], *, metric: str, seed: int, out: Path) -> Column:
+def play(
+    name: str,
+    entry: Entry,
+    methods: dict[str, Any],
+    *,
+    metric: str,
+    seed: int,
+    out: Path,
+    backend: str = "auto",
+) -> Column:
     """Run the methods that can on one problem, as a study stored in a folder of its own under `out`.
 
     The name goes into the seed, so that the problems of a suite are independent.
@@ -75,6 +84,7 @@ def play(name: str, entry: Entry, methods: dict[str, Any], *, metric: str, seed:
         runs=entry.runs,
         seed=seed,
         out=out / f"{''.join(each if each.isalnum() else '-' for each in name)[:60]}-{mark:08x}",
+        backend=backend,
         progress=False,
     )
     first = next(iter(study))[1]

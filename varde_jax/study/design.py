@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from varde_jax.backend import NAMES
 from varde_jax.core import checks
 from varde_jax.core.protocol import Problem
 from varde_jax.engine.job import MOST_STEPS, Job, check_steps, make_job
@@ -99,6 +100,7 @@ def make_cells(
     seed: int,
     checkpoints: Iterable[int],
     record: Iterable[str],
+    backend: str,
 ) -> list[Cell]:
     """Every cell of a study, checked, in the order problem, budget, method."""
     problem_sweeps, method_sweeps = _as_sweeps("problems", problems), _as_sweeps("methods", methods)
@@ -115,6 +117,7 @@ def make_cells(
     steps = check_steps(checkpoints, max(map(max, budgets.values())))
     record = checks.items("record", record)
     checks.seed("seed", seed)
+    checks.choice("backend", backend, NAMES)
 
     cells = []
     method_points = _points("method", method_sweeps)
@@ -123,7 +126,15 @@ def make_cells(
             labels = {**place, **choice, "budget": budget}
             early = [step for step in steps if step < budget]
             try:
-                job = make_job(problem, method, budget=budget, seed=seed, checkpoints=early, record=record)
+                job = make_job(
+                    problem,
+                    method,
+                    budget=budget,
+                    seed=seed,
+                    checkpoints=early,
+                    record=record,
+                    backend=backend,
+                )
             except ValueError as error:
                 raise ValueError(f"{name_of(labels)}: {error}") from error
             cells.append(Cell(labels, problem, method, job))

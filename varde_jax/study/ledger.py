@@ -2,14 +2,17 @@
 
 import os
 import time
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import jax
 
 from varde_jax.engine import processes
-from varde_jax.engine.driver import Resources
+from varde_jax.engine.driver import Resources, settled
+from varde_jax.engine.job import Job
 from varde_jax.engine.result import Result
 from varde_jax.study.design import Cell, key_of, name_of, split_labels
 from varde_jax.study.results import Study
@@ -67,11 +70,12 @@ class Ledger:
             if self._outdated and not self._announced:
                 self._save()
 
-    def begin(self, index: int) -> None:
-        """Call this before adding runs to a cell. It takes the witness of the code that will play them."""
+    def begin(self, index: int) -> tuple[Job, Result]:
+        """The job that adds runs to a cell, and the result to add them to. It takes the witness of that code."""
         if self._is_stored and index not in self._witnessed:
             self._witnesses[index] = witness_of(self.cells[index].job, self._resources)
             self._witnessed.add(index)
+        return _going_on(self.cells[index], self.results[index], self._resources)
 
     def update(self, index: int, result: Result) -> None:
         """Record a cell's newer result."""
@@ -131,6 +135,24 @@ class Ledger:
                 self._writer.write_cell(self._files[index], *cell)
         self._unsaved.clear()
         self._announced = True
+
+
+def _going_on(cell: Cell, result: Result, resources: Resources) -> tuple[Job, Result]:
+    """A cell keeps the back end of its first runs, wherever that is to be had."""
+    if result.runs and cell.job.backend not in ("auto", result.backend):
+        raise ValueError(
+            f"its stored runs were played on the {result.backend} back end, which may round differently from "
+            f'{cell.job.backend}: go on with backend="auto", or use another folder'
+        )
+    job, (name, reason) = settled(cell.job, resources, result.backend if result.runs else None)
+    if result.runs and name == result.backend:
+        return job, result
+    if result.runs:
+        reason = f"its first {result.runs:,} runs were played on the fused back end, but here {reason}"
+        warnings.warn(
+            f"{name_of(cell.labels)} goes on with XLA, which may round differently: {reason}", stacklevel=2
+        )
+    return job, replace(result, backend=name, backend_reason=reason)
 
 
 def _no_result(cell: Cell) -> Result:

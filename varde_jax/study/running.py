@@ -3,13 +3,14 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import jax
 
 from varde_jax.core import checks, tracing
-from varde_jax.engine.driver import Resources, play_chunks
+from varde_jax.engine.driver import Resources, play_chunks, settled
 from varde_jax.engine.result import extended
 from varde_jax.engine.simulation import progress_bar
 from varde_jax.study.design import Cell, make_cells, name_of, split_labels
@@ -35,6 +36,7 @@ def run_study(
     record: Iterable[str] = (),
     out: str | os.PathLike[str] | None = None,
     redo: Iterable[str] = (),
+    backend: str = "auto",
     chunk_size: int | None = None,
     workers: int | None = None,
     devices: Iterable[Any] | None = None,
@@ -58,6 +60,7 @@ def run_study(
             for more runs, a smaller width, or further problems, methods or budgets adds only what is needed.
         redo: The labels of methods that may have changed or gone since their results were stored in `out`. If
             one has, those results are deleted. Otherwise such a change is refused.
+        backend: As in `simulate`, for each cell. A stored cell goes on with the back end that began it.
 
     >>> from varde_jax import bandit, sweep
     >>> problems = {"three arms": bandit.gaussian([0.5, 0.3, 0.2], [0.3, 0.3, 0.1])}
@@ -67,9 +70,11 @@ def run_study(
     """
     target = make_target(runs, width, relative, metric)
     resources = Resources.checked(chunk_size, workers, devices)
-    cells = make_cells(problems, methods, budgets, seed=seed, checkpoints=checkpoints, record=record)
-    _check_cells(cells, target)
-    used = resources.devices or jax.local_devices()
+    cells = make_cells(
+        problems, methods, budgets, seed=seed, checkpoints=checkpoints, record=record, backend=backend
+    )
+    _check_cells(cells, target, resources)
+    used = resources.used()
     launch = {
         "runs": runs and target.runs,
         "width": target.width,
@@ -124,20 +129,25 @@ def _play(ledger: Ledger, target: Target, resources: Resources, progress: bool) 
 
 
 def _play_cell(ledger: Ledger, index: int, runs: int, resources: Resources, bar: Any) -> None:
-    cell, result = ledger.cells[index], ledger.results[index]
-    if result.runs == runs:
+    if ledger.results[index].runs == runs:
         return
-    try:
-        ledger.begin(index)
-        for chunk in play_chunks(cell.job, range(result.runs, runs), resources):
+    with _naming(ledger.cells[index]):
+        job, result = ledger.begin(index)
+        for chunk in play_chunks(job, range(result.runs, runs), resources):
             before, result = result.runs, extended(result, chunk)
             ledger.update(index, result)
             bar.update((result.runs - before) * result.budget)
+
+
+@contextmanager
+def _naming(cell: Cell) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise ValueError(f"{name_of(cell.labels)}: {error}") from error
 
 
-def _check_cells(cells: list[Cell], target: Target) -> None:
+def _check_cells(cells: list[Cell], target: Target, resources: Resources) -> None:
     steps = target.looks()[0] * sum(cell.job.checkpoints[-1] for cell in cells)
     if steps > MOST_STUDY_STEPS:
         raise ValueError(
@@ -149,3 +159,7 @@ def _check_cells(cells: list[Cell], target: Target) -> None:
             checks.choice(
                 "metric", target.metric, (n for n, each in cell.job.metrics.items() if not each.optional)
             )
+    for cell in cells:
+        if cell.job.backend == "fused":  # which may be refused
+            with _naming(cell):
+                settled(cell.job, resources)

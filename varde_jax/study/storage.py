@@ -120,7 +120,9 @@ class Folder:
                 name: Metric(**{key: value for key, value in metric.items() if value is not None})
                 for name, metric in about["metrics"].items()
             }
-            return Result(about["seed"], tuple(about["checkpoints"]), metrics, tallies), about.get("witness")
+            backend = about.get("backend", "xla"), about.get("backend_reason", "format 1 has no other")
+            result = Result(about["seed"], tuple(about["checkpoints"]), metrics, tallies, None, *backend)
+            return result, about.get("witness")
 
     def write_cell(self, index: int, labels: Labels, result: Result, witness: Any) -> None:
         """Replace the result of a cell."""
@@ -139,6 +141,8 @@ class Folder:
             "metrics": metrics,
             "recorded": result.metrics,
             "witness": witness,
+            "backend": result.backend,
+            "backend_reason": result.backend_reason,
         }
         sums = {
             f"{name}.{part}": getattr(tally, part)

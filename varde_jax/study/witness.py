@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from varde_jax.core import tracing
-from varde_jax.engine.driver import Resources, play_chunks, trace_job
+from varde_jax.engine.driver import Resources, play_chunks, settled, trace_job
 from varde_jax.engine.job import Job
 from varde_jax.engine.result import Result
 from varde_jax.engine.tally import GROUPS
@@ -57,8 +57,11 @@ def _program(job: Job) -> str:
 
 
 def _outcomes(job: Job, resources: Resources) -> dict[str, Any]:
-    """For each metric, one number for each witness run, and the size against which their rounding is judged."""
-    whole = replace(job, checkpoints=job.checkpoints[-1:], metrics=job.run.describe())
+    """For each metric, one number for each witness run, and the size against which their rounding is judged.
+
+    They are played on XLA, which every machine has.
+    """
+    whole = replace(job, checkpoints=job.checkpoints[-1:], metrics=job.run.describe(), backend="xla")
     chunks = list(play_chunks(whole, range(WITNESSES), replace(resources, chunk_size=None, workers=1)))
     outcomes = {}
     for name in whole.metrics:
@@ -77,7 +80,8 @@ def _replays(cell: Cell, result: Result, resources: Resources) -> bool:
     indices = indices[indices < result.runs]
     stored = {name: tally.groups[:groups] for name, tally in result._tallies.items() if tally.groups.size}
     sums, sizes, done = np.zeros((len(stored), groups)), np.zeros((len(stored), groups)), 0
-    for chunk in play_chunks(cell.job, indices, resources):
+    job, _ = settled(replace(cell.job, backend="auto"), resources, result.backend)
+    for chunk in play_chunks(job, indices, resources):
         values = np.array([chunk[name][:, -1] for name in stored], float)
         places: Any = slice(None), indices[done : done + values.shape[1]] % GROUPS
         np.add.at(sums, places, values)

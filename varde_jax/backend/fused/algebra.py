@@ -14,9 +14,12 @@ def dot_general(a: Array, b: Array, *, dimension_numbers: Any, preferred_element
     summed, batched = dimension_numbers
     dtype = preferred_element_type or a.dtype
     free = [
-        [axis for axis in range(x.ndim) if axis not in (*summed[side], *batched[side])] for side, x in enumerate((a, b))
+        [axis for axis in range(x.ndim) if axis not in (*summed[side], *batched[side])]
+        for side, x in enumerate((a, b))
     ]
-    a, b = (x.astype(dtype).transpose(*batched[side], *free[side], *summed[side]) for side, x in enumerate((a, b)))
+    a, b = (
+        x.astype(dtype).transpose(*batched[side], *free[side], *summed[side]) for side, x in enumerate((a, b))
+    )
     first, middle, last = np.cumsum([len(batched[0]), *map(len, free)])
     product = jnp.expand_dims(a, range(middle, last)) * jnp.expand_dims(b, range(first, middle))
     return product.sum(tuple(range(last, product.ndim)), dtype)
@@ -42,14 +45,18 @@ def lu(matrices: Array) -> Any:
     def column(k: Array, state: Any) -> Any:
         matrix, pivots, order = state
         pivot = lax.argmax(jnp.where(rows >= k, abs(_row(matrix.T, k)), -1), 0, np.int32)
-        matrix, order = (_with_row(_with_row(x, pivot, _row(x, k)), k, _row(x, pivot)) for x in (matrix, order))
+        matrix, order = (
+            _with_row(_with_row(x, pivot, _row(x, k)), k, _row(x, pivot)) for x in (matrix, order)
+        )
         top = _row(matrix, k)
         corner = _row(top, k)
 
         def eliminate(i: Array, matrix: Array) -> Array:
             row = _row(matrix, i)
             factor = _row(row, k) / jnp.where(corner == 0, 1, corner)
-            return _with_row(matrix, i, jnp.where(columns > k, row - factor * top, jnp.where(columns == k, factor, row)))
+            return _with_row(
+                matrix, i, jnp.where(columns > k, row - factor * top, jnp.where(columns == k, factor, row))
+            )
 
         return _repeat(k + 1, height, eliminate, matrix), _with_row(pivots, k, pivot), order
 
@@ -73,7 +80,14 @@ def cholesky(matrices: Array) -> Array:
 
 
 def triangular_solve(
-    a: Array, b: Array, *, left_side: bool, lower: bool, transpose_a: bool, conjugate_a: bool, unit_diagonal: bool
+    a: Array,
+    b: Array,
+    *,
+    left_side: bool,
+    lower: bool,
+    transpose_a: bool,
+    conjugate_a: bool,
+    unit_diagonal: bool,
 ) -> Array:
     places = lax.iota(np.int32, a.shape[-1])
 

@@ -28,7 +28,12 @@ class Array:
     uniform: Word | None = None
 
     def __init__(
-        self, b: Builder, shape: Shape, entry: Callable[[Index], Any], sources: Iterable["Array"] = (), work: Any = ()
+        self,
+        b: Builder,
+        shape: Shape,
+        entry: Callable[[Index], Any],
+        sources: Iterable["Array"] = (),
+        work: Any = (),
     ) -> None:
         self.b, self.shape, self._entry = b, shape, entry
         self.work: dict[Any, int] = dict(work)
@@ -124,5 +129,7 @@ def index_of(b: Builder, place: Word, shape: Shape) -> Index:
     index = []
     for axis, size in enumerate(shape):
         along = b.op("div", place, stride) if (stride := math.prod(shape[axis + 1 :])) > 1 else place
-        index.append(literal(0) if size == 1 else b.op("rem", along, size) if math.prod(shape[:axis]) > 1 else along)
+        index.append(
+            literal(0) if size == 1 else b.op("rem", along, size) if math.prod(shape[:axis]) > 1 else along
+        )
     return tuple(index)

@@ -85,7 +85,9 @@ def _on_cpu(*inputs: Array, program: Program, partitionable: bool) -> list[Array
 def _elsewhere(*inputs: Array, program: Program, partitionable: bool) -> list[Array]:
     """For a program that was traced with a CPU in mind, and then lowered for another device."""
     count = len(program.jaxpr.constvars)
-    return jax.vmap(lambda row: jax.core.eval_jaxpr(program.jaxpr, inputs[:count], *inputs[count:-1], row))(inputs[-1])
+    return jax.vmap(lambda row: jax.core.eval_jaxpr(program.jaxpr, inputs[:count], *inputs[count:-1], row))(
+        inputs[-1]
+    )
 
 
 def _under_vmap(inputs: Any, axes: Any, **parameters: Any) -> tuple[list[Array], list[int]]:
@@ -93,7 +95,10 @@ def _under_vmap(inputs: Any, axes: Any, **parameters: Any) -> tuple[list[Array],
     size = next(x.shape[axis] for x, axis in zip(inputs, axes, strict=True) if axis is not None)
 
     def one(index: Array) -> list[Array]:
-        picked = (x if axis is None else lax.dynamic_index_in_dim(x, index, axis, False) for x, axis in zip(inputs, axes, strict=True))
+        picked = (
+            x if axis is None else lax.dynamic_index_in_dim(x, index, axis, False)
+            for x, axis in zip(inputs, axes, strict=True)
+        )
         return _batch.bind(*picked, **parameters)
 
     outputs = lax.map(one, np.arange(size))

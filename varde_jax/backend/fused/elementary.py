@@ -35,10 +35,14 @@ def fma(a: Array, b: Any, c: Any) -> Array:
 def polynomial(x: Array, *coefficients: Any) -> Array:
     """By Horner's rule. The constant term comes first."""
     step = fma if x.dtype.kind == "f" else lambda a, b, c: a * b + c
-    return functools.reduce(lambda total, c: step(total, x, c), coefficients[-2::-1], jnp.asarray(coefficients[-1], x.dtype))
+    return functools.reduce(
+        lambda total, c: step(total, x, c), coefficients[-2::-1], jnp.asarray(coefficients[-1], x.dtype)
+    )
 
 
-def _fitted(x: Array, function: Callable[..., Any], low: float, high: float, degrees: tuple[int, int]) -> Array:
+def _fitted(
+    x: Array, function: Callable[..., Any], low: float, high: float, degrees: tuple[int, int]
+) -> Array:
     """`function` on [low, high], by the polynomial through its Chebyshev points."""
     middle, radius, count = (low + high) / 2, (high - low) / 2, _by_precision(x, *degrees) + 1
     points = chebyshev.chebpts1(count)
@@ -69,7 +73,9 @@ def exp(x: Array) -> Array:
     power = shifted - (1.5 * 2.0**info.nmant + 2 * (info.maxexp - 1))
     rest = fma(power, -_LN2_LOW, fma(power, -_LN2_HIGH, x))
     half = _bits(shifted) >> 1
-    first, second = (lax.bitcast_convert_type(each << info.nmant, x.dtype) for each in (half, _bits(shifted) - half))
+    first, second = (
+        lax.bitcast_convert_type(each << info.nmant, x.dtype) for each in (half, _bits(shifted) - half)
+    )
     return fma(_small_expm1(rest), first, first) * second
 
 
@@ -151,7 +157,12 @@ def digamma(x: Array) -> Array:
     wide = x.astype(np.float64)
     z = jnp.where(x < 0, 1 - wide, wide)
     terms = [-each / n for n, each in enumerate(special.bernoulli(14)) if n and n % 2 == 0]
-    y = log(z + 10) - 0.5 / (z + 10) + polynomial((z + 10) ** -2, 0, *terms) - sum(1 / (z + k) for k in range(10))
+    y = (
+        log(z + 10)
+        - 0.5 / (z + 10)
+        + polynomial((z + 10) ** -2, 0, *terms)
+        - sum(1 / (z + k) for k in range(10))
+    )
     y = jnp.where(x < 0, y - np.pi / lax.tan(np.pi * (wide - lax.floor(wide + 0.5))), y)
     return jnp.where((x <= 0) & (x == lax.floor(x)), np.nan, y).astype(x.dtype)
 

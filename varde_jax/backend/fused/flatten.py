@@ -48,7 +48,9 @@ def _call(into: Operations, *inputs: Value, jaxpr: Any) -> list[Value]:
 
     for eqn in jaxpr.eqns:
         try:
-            values.update(zip(eqn.outvars, _equation(into, eqn, [read(each) for each in eqn.invars]), strict=True))
+            values.update(
+                zip(eqn.outvars, _equation(into, eqn, [read(each) for each in eqn.invars]), strict=True)
+            )
         except Unsupported as refusal:
             refusal.line = refusal.line or jaxprs.line_of(eqn)
             raise
@@ -160,20 +162,31 @@ def _while(
 def _scan(
     into: Operations, *inputs: Value, jaxpr: Any, length: int, reverse: bool, num_consts: int, num_carry: int
 ) -> list[Value]:
-    constants, first, xs = inputs[:num_consts], inputs[num_consts:][:num_carry], inputs[num_consts + num_carry :]
+    constants, first, xs = (
+        inputs[:num_consts],
+        inputs[num_consts:][:num_carry],
+        inputs[num_consts + num_carry :],
+    )
     ys = [_value(each.aval) for each in jaxprs.parts(jaxpr)[0].outvars[num_carry:]]
     stacks = [_unset(into, (length, *y.shape), y.dtype) for y in ys]
 
     def step(body: Operations, count: Value, *state: Value) -> list[Value]:
         place = _scalar(body, "sub", INT32, length - 1, count) if reverse else count
         rows = [Value((1, *x.shape[1:]), x.dtype) for x in xs]
-        body += [Operation("take", [x, place], [row], {"axes": (0,), "window": row.shape}) for x, row in zip(xs, rows, strict=True)]
+        body += [
+            Operation("take", [x, place], [row], {"axes": (0,), "window": row.shape})
+            for x, row in zip(xs, rows, strict=True)
+        ]
         rows = [_reshaped(body, row, row.shape[1:]) for row in rows]
         outputs = _call(body, *constants, *state[:num_carry], *rows, jaxpr=jaxpr)
         filled = [stack.like() for stack in stacks]
         for stack, y, after in zip(state[num_carry:], outputs[num_carry:], filled, strict=True):
             row = _reshaped(body, y, (1, *y.shape))
-            body.append(Operation("put", [stack, row, place], [after], {"axes": (0,), "function": None, "inside": True}))
+            body.append(
+                Operation(
+                    "put", [stack, row, place], [after], {"axes": (0,), "function": None, "inside": True}
+                )
+            )
         count = _scalar(body, "add", INT32, count, 1)
         return [_scalar(body, "lt", BOOL, count, length), count, *outputs[:num_carry], *filled]
 
@@ -198,7 +211,10 @@ def _cond(into: Operations, index: Value, *inputs: Value, branches: Any) -> list
 
         def step(body: Operations, *state: Value, branch: Any = branch) -> list[Value]:
             standing = {place: state[i] for i, place in kept.items()}
-            return [constant(False), *_call(body, *(standing.get(*each) for each in enumerate(inputs)), jaxpr=branch)]
+            return [
+                constant(False),
+                *_call(body, *(standing.get(*each) for each in enumerate(inputs)), jaxpr=branch),
+            ]
 
         # An index out of range takes the last branch, as in XLA.
         taken = _scalar(into, "eq", BOOL, index, number)
@@ -209,7 +225,9 @@ def _cond(into: Operations, index: Value, *inputs: Value, branches: Any) -> list
     return state
 
 
-def _by_platform(into: Operations, index: Value, *inputs: Value, branches: Any, branches_platforms: Any) -> list[Value]:
+def _by_platform(
+    into: Operations, index: Value, *inputs: Value, branches: Any, branches_platforms: Any
+) -> list[Value]:
     return _call(into, *inputs, jaxpr=branches[_platform(branches_platforms)])
 
 
@@ -220,7 +238,9 @@ def _platform(platforms: Any) -> int:
 def _solve(into: Operations, *inputs: Value, const_lengths: Any, jaxprs: Any) -> list[Value]:
     """A linear solve holds four functions, with the constants of each. Only `solve` runs."""
     start = const_lengths.matvec + const_lengths.vecmat
-    return _call(into, *inputs[start:][: const_lengths.solve], *inputs[sum(const_lengths) :], jaxpr=jaxprs.solve)
+    return _call(
+        into, *inputs[start:][: const_lengths.solve], *inputs[sum(const_lengths) :], jaxpr=jaxprs.solve
+    )
 
 
 def _same(into: Operations, *inputs: Value) -> list[Value]:

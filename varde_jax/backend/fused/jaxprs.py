@@ -90,7 +90,9 @@ def spelt(eqn: JaxprEqn) -> tuple[str, dict[str, Any]]:
         return "batched_while", given
     if name == "call_hi_primitive" and not eqn.effects:  # from 0.12: one that JAX defines by others
         shapes = [jax.ShapeDtypeStruct(each.aval.shape, each.aval.dtype) for each in eqn.invars]
-        return "call", {"jaxpr": jax.make_jaxpr(lambda *xs: eqn.primitive.to_lojax(*xs, **eqn.params))(*shapes)}
+        return "call", {
+            "jaxpr": jax.make_jaxpr(lambda *xs: eqn.primitive.to_lojax(*xs, **eqn.params))(*shapes)
+        }
     return name, given
 
 

@@ -62,7 +62,9 @@ def source(graph: Block, width: int, native: int) -> Source:
         lanes = b.op("min", b.lane_numbers(), b.op("sub", b.op("sub", runs, 1), first))
         homes = []
         for value, pointer in zip([*own, *graph.outputs], pointers[len(common) :], strict=True):
-            start = b.emit(f"getelementptr [{value.size * value.dtype.itemsize} x i8], ptr {pointer}, {b.typed(first)}")
+            start = b.emit(
+                f"getelementptr [{value.size * value.dtype.itemsize} x i8], ptr {pointer}, {b.typed(first)}"
+            )
             homes.append(Buffer(b, start, value.size, value.dtype, Layout.RECORDS, lanes))
         given = before.arrays | {value: ready(home, value) for value, home in zip(own, homes, strict=False)}
         for home, array in zip(homes[len(own) :], Scope(b, rest, given).run(), strict=True):

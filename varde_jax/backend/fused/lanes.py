@@ -62,7 +62,11 @@ class Lanes(Text):
         if name in _PLAIN:
             return self._binary("or" if (name, dtype) == ("add", BOOL) else "f" * is_float + name, *words)
         if name in _COMPARISONS:
-            test = f"fcmp {_COMPARISONS[name]}" if is_float else f"icmp {signed * (name not in ('eq', 'ne'))}{name}"
+            test = (
+                f"fcmp {_COMPARISONS[name]}"
+                if is_float
+                else f"icmp {signed * (name not in ('eq', 'ne'))}{name}"
+            )
             return self._binary(test, *words)._replace(dtype=BOOL)
         if name in _SHIFTS:
             return self._shift(_SHIFTS[name], *words)
@@ -76,7 +80,11 @@ class Lanes(Text):
             case "clamp":
                 return self.op("min", self.op("max", rest[0], a), rest[1])
             case "neg":
-                return a._replace(name=self.emit(f"fneg {self.typed(a)}"), known=None) if is_float else self.op("sub", 0, a)
+                return (
+                    a._replace(name=self.emit(f"fneg {self.typed(a)}"), known=None)
+                    if is_float
+                    else self.op("sub", 0, a)
+                )
             case "not":
                 return self.op("xor", a, -1)
             case "abs":
@@ -89,14 +97,20 @@ class Lanes(Text):
         if test.known is not None or yes.name == no.name:
             return yes if test.known else no
         yes, no = (self.spread(each, test.varies or yes.varies or no.varies) for each in (yes, no))
-        return Word(self.emit(f"select {self.typed(test)}, {self.typed(yes)}, {self.typed(no)}"), yes.dtype, yes.varies)
+        return Word(
+            self.emit(f"select {self.typed(test)}, {self.typed(yes)}, {self.typed(no)}"),
+            yes.dtype,
+            yes.varies,
+        )
 
     def choose(self, place: Word, words: list[Word]) -> Word:
         """`words[place]`, for a place in range."""
         if place.known is not None:
             return words[place.known]
         return functools.reduce(
-            lambda found, i: self.select(self.op("eq", place, i), words[i], found), range(1, len(words)), words[0]
+            lambda found, i: self.select(self.op("eq", place, i), words[i], found),
+            range(1, len(words)),
+            words[0],
         )
 
     def any(self, flags: Word) -> Word:
@@ -129,7 +143,9 @@ class Lanes(Text):
         return self._cast("sext" if old.kind == "i" else "zext", word, dtype)
 
     def _cast(self, how: str, word: Word, dtype: np.dtype) -> Word:
-        return Word(self.emit(f"{how} {self.typed(word)} to {self.kind(dtype, word.varies)}"), dtype, word.varies)
+        return Word(
+            self.emit(f"{how} {self.typed(word)} to {self.kind(dtype, word.varies)}"), dtype, word.varies
+        )
 
     def _binary(self, instruction: str, a: Word, b: Word) -> Word:
         a, b = self.spread(a, b.varies), self.spread(b, a.varies)
@@ -137,9 +153,13 @@ class Lanes(Text):
 
     def _intrinsic(self, name: str, *words: Word, flags: Any = ()) -> Word:
         dtype, varies = words[0].dtype, any(each.varies for each in words)
-        suffix = f"v{self.width}" * varies + (f"f{8 * dtype.itemsize}" if dtype.kind == "f" else scalar_type(dtype))
+        suffix = f"v{self.width}" * varies + (
+            f"f{8 * dtype.itemsize}" if dtype.kind == "f" else scalar_type(dtype)
+        )
         arguments = [self.spread(each, varies) for each in words]
-        return Word(self.call(self.kind(dtype, varies), f"llvm.{name}.{suffix}", *arguments, *flags), dtype, varies)
+        return Word(
+            self.call(self.kind(dtype, varies), f"llvm.{name}.{suffix}", *arguments, *flags), dtype, varies
+        )
 
     def _extreme(self, name: str, a: Word, b: Word) -> Word:
         """A NaN wins, and −0 is below 0. Against most constants, one comparison does all that."""
@@ -166,10 +186,16 @@ class Lanes(Text):
             return self._binary(signed + name, a, b)
         by_zero = unsafe = self.op("eq", b, 0)
         if signed == "s":
-            unsafe = self.op("or", by_zero, self.op("and", self.op("eq", a, np.iinfo(dtype).min), self.op("eq", b, -1)))
+            unsafe = self.op(
+                "or", by_zero, self.op("and", self.op("eq", a, np.iinfo(dtype).min), self.op("eq", b, -1))
+            )
         b = self.select(unsafe, literal(1, dtype), b)
-        if dtype.itemsize <= 4 and (a.varies or b.varies):  # exact, and processors divide vectors of floats only
-            quotient = self._cast(f"fpto{signed}i", self.op("div", *(self.convert(x, _FLOAT64) for x in (a, b))), dtype)
+        if dtype.itemsize <= 4 and (
+            a.varies or b.varies
+        ):  # exact, and processors divide vectors of floats only
+            quotient = self._cast(
+                f"fpto{signed}i", self.op("div", *(self.convert(x, _FLOAT64) for x in (a, b))), dtype
+            )
         else:
             quotient = self._binary(f"{signed}div", a, b)
         if name == "div":
@@ -181,7 +207,9 @@ class Lanes(Text):
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
         above, below = self.op("ge", word, float(most + 1)), self.op("le", word, float(least))
         inside = self.op("and", self.op("lt", word, float(most + 1)), self.op("gt", word, float(least)))
-        whole = self._cast(f"fpto{'s' if least else 'u'}i", self.select(inside, word, literal(0, word.dtype)), dtype)
+        whole = self._cast(
+            f"fpto{'s' if least else 'u'}i", self.select(inside, word, literal(0, word.dtype)), dtype
+        )
         return self.select(above, literal(most, dtype), self.select(below, literal(least, dtype), whole))
 
     def _lane_by_lane(self, function: str, *words: Word) -> Word:
@@ -189,7 +217,10 @@ class Lanes(Text):
         if not any(each.varies for each in words):
             return self.convert(Word(self.call("double", function, *wide), _FLOAT64, False), words[0].dtype)
         slots = [self.alloca(8 * self.width) for _ in wide]
-        self.lines += [f"store {self.typed(self.spread(x))}, ptr {slot}, align 8" for x, slot in zip(wide, slots, strict=True)]
+        self.lines += [
+            f"store {self.typed(self.spread(x))}, ptr {slot}, align 8"
+            for x, slot in zip(wide, slots, strict=True)
+        ]
         with self.count(self.width) as lane:
             places = [self.emit(f"getelementptr double, ptr {slot}, {self.typed(lane)}") for slot in slots]
             scalars = [Word(self.emit(f"load double, ptr {place}"), _FLOAT64, False) for place in places]

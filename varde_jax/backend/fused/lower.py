@@ -24,12 +24,16 @@ class Scope:
         owned: The memory that nothing outside the block will read again.
     """
 
-    def __init__(self, b: Builder, block: Block, arrays: dict[Value, Array], owned: Iterable[Buffer] = ()) -> None:
+    def __init__(
+        self, b: Builder, block: Block, arrays: dict[Value, Array], owned: Iterable[Buffer] = ()
+    ) -> None:
         self.b, self.block, self.arrays, self.owned = b, block, dict(arrays), set(owned)
         for value in block.captured():
             if value not in self.arrays:
                 assert value.constant is not None
-                self.arrays[value] = of_words(b, value.shape, [literal(x, value.dtype) for x in value.constant.flat])
+                self.arrays[value] = of_words(
+                    b, value.shape, [literal(x, value.dtype) for x in value.constant.flat]
+                )
 
     def run(self) -> list[Array]:
         """Write the operations, and return the outputs."""
@@ -38,7 +42,9 @@ class Scope:
         self.arrays = {value: array for value, array in self.arrays.items() if value in last}
         for place, (operation, values) in enumerate(zip(self.block.operations, reads, strict=True)):
             self._dying = {value for value in values if last[value] == place}
-            write = self._loop if operation.body else self._put if operation.name == "put" else self._operation
+            write = (
+                self._loop if operation.body else self._put if operation.name == "put" else self._operation
+            )
             outputs = write(operation)
             for value in self._dying:
                 del self.arrays[value]
@@ -58,7 +64,9 @@ class Scope:
         group = [each for each in self._sharing(value) if each.shape == value.shape]
         pairs = [(self._allocate(each), self.arrays[each]) for each in group]
         fill(pairs)
-        self.arrays.update({each: Stored(buffer, each.shape) for each, (buffer, _) in zip(group, pairs, strict=True)})
+        self.arrays.update(
+            {each: Stored(buffer, each.shape) for each, (buffer, _) in zip(group, pairs, strict=True)}
+        )
 
     def settle(self, values: Iterable[Value]) -> None:
         """Store those arrays that are too dear to compute more than once."""
@@ -68,7 +76,9 @@ class Scope:
 
     def _is_due(self, operation: Operation, array: Array) -> bool:
         """A run's own rows are fetched at once, while their neighbours are at hand."""
-        own = operation.name == "take" and any(self.b.layouts[x] != Layout.SHARED for x in operation.inputs[1:])
+        own = operation.name == "take" and any(
+            self.b.layouts[x] != Layout.SHARED for x in operation.inputs[1:]
+        )
         return len(array.work) > _DEEPEST or (own and bool(array.work))
 
     def _sharing(self, value: Value) -> list[Value]:
@@ -76,7 +86,8 @@ class Scope:
         return [
             each
             for each, array in self.arrays.items()
-            if each is value or (array.work and sum(cost for key, cost in array.work.items() if key in work) > _CHEAP)
+            if each is value
+            or (array.work and sum(cost for key, cost in array.work.items() if key in work) > _CHEAP)
         ]
 
     def _allocate(self, value: Value) -> Buffer:
@@ -111,7 +122,11 @@ class Scope:
     def _writable(self, value: Value, result: Value, others: list[Value]) -> Stored:
         """Memory that holds `value` and may become `result`: its own, unless `others` or later operations read it."""
         array = self.arrays[value]
-        if isinstance(array, Stored) and array.buffer in self.owned and array.buffer.layout == self.b.layouts[result]:
+        if (
+            isinstance(array, Stored)
+            and array.buffer in self.owned
+            and array.buffer.layout == self.b.layouts[result]
+        ):
             readers = [
                 each
                 for each, other in self.arrays.items()
@@ -127,7 +142,9 @@ class Scope:
 
     def _put(self, operation: Operation) -> list[Array]:
         (value, *others), (result,) = operation.inputs, operation.outputs
-        self.settle(each for each in operation.inputs if each not in self._dying or self._sharing(each) != [each])
+        self.settle(
+            each for each in operation.inputs if each not in self._dying or self._sharing(each) != [each]
+        )
         table = self._writable(value, result, others)
         rules.put(self.b, result, table, *(self.arrays[each] for each in others), **operation.parameters)
         return [table]
@@ -152,7 +169,9 @@ class Scope:
             if diverges:
                 b.mask = running.load(literal(0))
             inputs = [in_registers(each) if each.size <= FEW else each for each in state]
-            given = {value: self.arrays[value] for value in captured} | dict(zip(body.inputs, inputs, strict=True))
+            given = {value: self.arrays[value] for value in captured} | dict(
+                zip(body.inputs, inputs, strict=True)
+            )
             inner = Scope(b, body, given, (each.buffer for each in state))
             going = inner.run()[0].at(())
             inner._hand_over(state)

@@ -25,7 +25,11 @@ class Target(NamedTuple):
         return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
 
     def machine(self) -> Any:
-        return _llvm().Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=int(TUNE.get("cg", 2)), jit=True)
+        return (
+            _llvm()
+            .Target.from_triple(self.triple)
+            .create_target_machine(self.cpu, self.features, opt=int(TUNE.get("cg", 2)), jit=True)
+        )
 
 
 @functools.cache
@@ -46,7 +50,9 @@ def host() -> Target:
     """
     try:
         llvm = _llvm()
-        target = Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+        target = Target(
+            llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        )
         target.machine()
     except (ImportError, OSError, RuntimeError) as error:
         raise Unsupported(f"this machine, where llvmlite does not work ({error})") from None
@@ -81,7 +87,10 @@ class Kernel:
 
     def __init__(self, source: Source) -> None:
         machine = host().machine()
-        self._engine, self._scratch = _llvm().create_mcjit_compiler(optimised(source, machine), machine), source.scratch
+        self._engine, self._scratch = (
+            _llvm().create_mcjit_compiler(optimised(source, machine), machine),
+            source.scratch,
+        )
         self._engine.finalize_object()
         kind = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)
         self._play = kind(self._engine.get_function_address("play"))

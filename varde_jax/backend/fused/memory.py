@@ -52,7 +52,9 @@ class Builder(Lanes):
             pointer = self.emit(f"getelementptr i8, ptr %scratch, i64 {self.top}")
             self.top += needed
             self.scratch = max(self.scratch, self.top)
-        return Buffer(self, pointer, size, dtype, Layout.COLUMNS if size <= FEW and layout == Layout.RECORDS else layout)
+        return Buffer(
+            self, pointer, size, dtype, Layout.COLUMNS if size <= FEW and layout == Layout.RECORDS else layout
+        )
 
 
 class Buffer:
@@ -81,7 +83,13 @@ class Buffer:
         if not place.varies and self.layout != Layout.RECORDS:
             varies = self.layout != Layout.SHARED
             word = Word(self._read(b.kind(self._cell, varies), self._address(place)), self._cell, varies)
-        elif self.layout == Layout.SHARED and self.size <= 2 * b.native and self._cell.itemsize == 4 and b.width >= b.native and TUNE.get("permute", "1") == "1":
+        elif (
+            self.layout == Layout.SHARED
+            and self.size <= 2 * b.native
+            and self._cell.itemsize == 4
+            and b.width >= b.native
+            and TUNE.get("permute", "1") == "1"
+        ):
             word = self._permute(place)
         elif column is None or column.known is None:
             (word,) = self._gather(self._offsets(place), 0, 1)
@@ -164,7 +172,9 @@ class Buffer:
         if (key := ("offsets", offsets.name)) not in b.known:
             b.known[key] = b.alloca(4 * b.width)
             b.lines.append(f"store volatile {b.typed(offsets)}, ptr {b.known[key]}")
-        start = b.emit(f"getelementptr {cell}, ptr {self.pointer}, i32 {first * (b.width if self.layout == Layout.COLUMNS else 1)}")
+        start = b.emit(
+            f"getelementptr {cell}, ptr {self.pointer}, i32 {first * (b.width if self.layout == Layout.COLUMNS else 1)}"
+        )
         slots = [b.emit(f"getelementptr i32, ptr {b.known[key]}, i32 {lane}") for lane in range(b.width)]
         loaded = [b.emit(f"load i32, ptr {slot}", self, self._stores, first) for slot in slots]
         return [b.emit(f"getelementptr {cell}, ptr {start}, i32 {offset}") for offset in loaded]
@@ -176,14 +186,20 @@ class Buffer:
         for first in range(0, self.size, b.native):
             count = min(b.native, self.size - first)
             table = self._read(f"<{count} x {cell}>", self._address(literal(first)))
-            table = b.shuffle(f"<{count} x {cell}>", table, "poison", [min(i, count - 1) for i in range(b.native)])
+            table = b.shuffle(
+                f"<{count} x {cell}>", table, "poison", [min(i, count - 1) for i in range(b.native)]
+            )
             places, parts = b.op("and", place, b.native - 1), []
             for start in range(0, b.width, b.native):
                 own = b.shuffle(b.kind(INT32, True), places.name, "poison", range(start, start + b.native))
                 name = "llvm.x86.avx512.permvar.si.512"
                 b.declared[f"declare <16 x i32> @{name}(<16 x i32>, <16 x i32>)"] = None
                 bits = b.emit(f"bitcast {kind} {table} to <16 x i32>")
-                parts.append(b.emit(f"bitcast <16 x i32> {b.emit(f'call <16 x i32> @{name}(<16 x i32> {bits}, <16 x i32> {own})')} to {kind}"))
+                parts.append(
+                    b.emit(
+                        f"bitcast <16 x i32> {b.emit(f'call <16 x i32> @{name}(<16 x i32> {bits}, <16 x i32> {own})')} to {kind}"
+                    )
+                )
             word = Word(self._joined(parts, b.native), self._cell, True)
             found = word if found is None else b.select(b.op("ge", place, first), word, found)
         assert found is not None
@@ -197,14 +213,26 @@ class Buffer:
             return b.known[key]
         if count == 1 and TUNE.get("gather", "1") == "1":
             kind, cell = b.kind(self._cell, True), scalar_type(self._cell)
-            start = b.emit(f"getelementptr {cell}, ptr {self.pointer}, i32 {first * (b.width if self.layout == Layout.COLUMNS else 1)}")
+            start = b.emit(
+                f"getelementptr {cell}, ptr {self.pointer}, i32 {first * (b.width if self.layout == Layout.COLUMNS else 1)}"
+            )
             pointers = b.emit(f"getelementptr {cell}, ptr {start}, {b.typed(offsets)}")
             name = f"@llvm.masked.gather.v{b.width}{self._suffix()}.v{b.width}p0"
             b.declared[f"declare {kind} {name}(<{b.width} x ptr>, i32, <{b.width} x i1>, {kind})"] = None
-            vectors = [b.emit(f"call {kind} {name}(<{b.width} x ptr> {pointers}, i32 1, <{b.width} x i1> splat (i1 1), {kind} poison)", *key)]
+            vectors = [
+                b.emit(
+                    f"call {kind} {name}(<{b.width} x ptr> {pointers}, i32 1, <{b.width} x i1> splat (i1 1), {kind} poison)",
+                    *key,
+                )
+            ]
         else:
-            pieces = [self._read(f"<{count} x {scalar_type(self._cell)}>", each) for each in self._addresses(offsets, first)]
-            vectors = [self._joined([pieces[lane] for lane in self._lanes_in(i, count)], count) for i in range(count)]
+            pieces = [
+                self._read(f"<{count} x {scalar_type(self._cell)}>", each)
+                for each in self._addresses(offsets, first)
+            ]
+            vectors = [
+                self._joined([pieces[lane] for lane in self._lanes_in(i, count)], count) for i in range(count)
+            ]
         for _ in range(count.bit_length() - 1):
             pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
             vectors = [self._mixed(*pair, order) for order in ((0, 2, 4, 6), (1, 3, 5, 7)) for pair in pairs]
@@ -222,7 +250,9 @@ class Buffer:
             pointers = b.emit(f"getelementptr {cell}, ptr {self.pointer}, {b.typed(offsets)}")
             name = f"@llvm.masked.scatter.v{b.width}{self._suffix()}.v{b.width}p0"
             b.declared[f"declare void {name}({kind}, <{b.width} x ptr>, i32, <{b.width} x i1>)"] = None
-            b.lines.append(f"call void {name}({kind} {vectors[0]}, <{b.width} x ptr> {pointers}, i32 1, <{b.width} x i1> splat (i1 1))")
+            b.lines.append(
+                f"call void {name}({kind} {vectors[0]}, <{b.width} x ptr> {pointers}, i32 1, <{b.width} x i1> splat (i1 1))"
+            )
             self._stores += 1
             return
         for _ in range(count.bit_length() - 1):
@@ -231,7 +261,9 @@ class Buffer:
         addresses = self._addresses(offsets, first)
         for i, vector in enumerate(vectors):
             for place, lane in enumerate(self._lanes_in(i, count)):
-                piece = b.shuffle(b.kind(self._cell, True), vector, "poison", range(place * count, (place + 1) * count))
+                piece = b.shuffle(
+                    b.kind(self._cell, True), vector, "poison", range(place * count, (place + 1) * count)
+                )
                 self._write(f"<{count} x {scalar_type(self._cell)}> {piece}", addresses[lane])
 
     def _lanes_in(self, vector: int, count: int) -> list[int]:
@@ -240,7 +272,9 @@ class Buffer:
     def _joined(self, parts: list[str], size: int) -> str:
         while len(parts) > 1:
             kind, size = f"<{size} x {scalar_type(self._cell)}>", 2 * size
-            parts = [self.b.shuffle(kind, *pair, range(size)) for pair in zip(parts[::2], parts[1::2], strict=True)]
+            parts = [
+                self.b.shuffle(kind, *pair, range(size)) for pair in zip(parts[::2], parts[1::2], strict=True)
+            ]
         return parts[0]
 
     def _mixed(self, first: str, second: str, order: tuple[int, ...]) -> str:

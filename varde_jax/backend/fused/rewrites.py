@@ -70,7 +70,10 @@ def _scatter(function: str | None) -> Callable[..., Array]:
         if function is None and update_jaxpr is not None:
             raise Unsupported("the primitive 'scatter' with a function of its own")
         updates = jnp.moveaxis(updates, numbers.update_window_dims, range(len(batch), updates.ndim))
-        dropped, sizes = (*numbers.inserted_window_dims, *numbers.operand_batching_dims), iter(updates.shape[len(batch) :])
+        dropped, sizes = (
+            (*numbers.inserted_window_dims, *numbers.operand_batching_dims),
+            iter(updates.shape[len(batch) :]),
+        )
         window = tuple(1 if axis in dropped else next(sizes) for axis in range(x.ndim))
         batched = zip(numbers.operand_batching_dims, numbers.scatter_indices_batching_dims, strict=True)
         starts = _starts(x, indices, numbers.scatter_dims_to_operand_dims, batched, window)
@@ -88,7 +91,9 @@ def dynamic_slice(x: Array, *indices: Array, slice_sizes: Shape) -> Array:
 
 def dynamic_update_slice(x: Array, update: Array, *indices: Array) -> Array:
     starts = {axis: _index(at) for axis, at in enumerate(indices) if update.shape[axis] < x.shape[axis]}
-    return _put.bind(x, update, *_clamped(x, starts, update.shape), axes=tuple(starts), function=None, inside=True)
+    return _put.bind(
+        x, update, *_clamped(x, starts, update.shape), axes=tuple(starts), function=None, inside=True
+    )
 
 
 def pad(x: Array, fill: Array, *, padding_config: Any) -> Array:
@@ -98,7 +103,9 @@ def pad(x: Array, fill: Array, *, padding_config: Any) -> Array:
         if between and len(x):
             gaps = lax.full((len(x), between, *rest), fill)
             x = lax.concatenate([x[:, None], gaps], 1).reshape(len(x) * (between + 1), *rest)[:-between]
-        x = lax.concatenate([lax.full((max(before, 0), *rest), fill), x, lax.full((max(after, 0), *rest), fill)], 0)
+        x = lax.concatenate(
+            [lax.full((max(before, 0), *rest), fill), x, lax.full((max(after, 0), *rest), fill)], 0
+        )
         x = jnp.moveaxis(lax.slice_in_dim(x, max(-before, 0), len(x) - max(-after, 0)), 0, axis)
     return x
 
@@ -125,7 +132,9 @@ def bitcast(x: Array, *, dtype: np.dtype) -> Array:
     return lax.bitcast_convert_type(x, dtype)
 
 
-def batched_while(*inputs: Array, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int) -> Any:
+def batched_while(
+    *inputs: Array, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int
+) -> Any:
     """A loop with an array of conditions. It goes on while any holds, and changes only those parts of its state."""
 
     def like(jaxpr: Any, *arrays: Array) -> list[Array]:
@@ -167,7 +176,9 @@ def _place_of_extreme(holds: Callable[..., Array], end: int) -> Callable[..., Ar
 
     def place(x: Array, *, axes: Any, index_dtype: np.dtype) -> Array:
         start = np.asarray(_ends(x.dtype)[end], x.dtype), np.int32(0)
-        return lax.reduce((x, lax.broadcasted_iota(np.int32, x.shape, axes[0])), start, better, axes)[1].astype(index_dtype)
+        return lax.reduce((x, lax.broadcasted_iota(np.int32, x.shape, axes[0])), start, better, axes)[
+            1
+        ].astype(index_dtype)
 
     return place
 
@@ -199,13 +210,18 @@ def sort(*arrays: Array, dimension: int, num_keys: int) -> list[Array]:
         for x in arrays[:num_keys]
     ]
     order = _order(keys)
-    return [jnp.moveaxis(jnp.take_along_axis(x, order, 0, mode="promise_in_bounds"), 0, dimension) for x in arrays]
+    return [
+        jnp.moveaxis(jnp.take_along_axis(x, order, 0, mode="promise_in_bounds"), 0, dimension) for x in arrays
+    ]
 
 
 def top_k(x: Array, *, k: int, axis: int) -> list[Array]:
     x = jnp.moveaxis(x, axis, 0)
     order = _order([~ordered(x)])[:k]
-    return [jnp.moveaxis(each, 0, axis) for each in (jnp.take_along_axis(x, order, 0, mode="promise_in_bounds"), order)]
+    return [
+        jnp.moveaxis(each, 0, axis)
+        for each in (jnp.take_along_axis(x, order, 0, mode="promise_in_bounds"), order)
+    ]
 
 
 def _order(keys: list[Array]) -> Array:
@@ -217,7 +233,10 @@ def _order(keys: list[Array]) -> Array:
     def exchange(pair: Array, columns: list[Array], p: Array, distance: Array, offset: Array) -> list[Array]:
         low = 2 * pair - (pair & (p - 1)) + offset
         high = low + distance
-        first, second = ([lax.dynamic_index_in_dim(x, at, allow_negative_indices=False) for x in columns] for at in (low, high))
+        first, second = (
+            [lax.dynamic_index_in_dim(x, at, allow_negative_indices=False) for x in columns]
+            for at in (low, high)
+        )
         swap = first[-1] > second[-1]
         for a, b in zip(first[-2::-1], second[-2::-1], strict=True):
             swap = (a > b) | ((a == b) & swap)
@@ -228,7 +247,9 @@ def _order(keys: list[Array]) -> Array:
 
     def stage(columns: list[Array], setting: Array) -> tuple[list[Array], None]:
         p, distance, offset, pairs = setting
-        return lax.fori_loop(np.int32(0), pairs, lambda i, x: exchange(i, x, p, distance, offset), columns), None
+        return lax.fori_loop(
+            np.int32(0), pairs, lambda i, x: exchange(i, x, p, distance, offset), columns
+        ), None
 
     settings = [(p, d, r, np.count_nonzero(np.arange(size - d) & p == r)) for p, d, r in stages]
     return lax.scan(stage, [*keys, places], np.array(settings, np.int32))[0][-1] if stages else places
@@ -257,7 +278,9 @@ def for_each(function: Callable[..., Any], axes: int, *arrays: Array) -> Any:
 
 
 def random_bits(keys: Array, *, bit_width: int, shape: Shape) -> Array:
-    return for_each(lambda key: threefry_prng_impl.random_bits(_words(key), bit_width, shape), keys.ndim, keys)
+    return for_each(
+        lambda key: threefry_prng_impl.random_bits(_words(key), bit_width, shape), keys.ndim, keys
+    )
 
 
 def random_split(keys: Array, *, shape: Shape) -> Array:
@@ -272,7 +295,9 @@ def random_fold_in(keys: Array, data: Array) -> Array:
 def random_gamma(keys: Array, shapes: Array, *, log_space: bool) -> Array:
     each = random_split(keys.ravel(), shape=(math.prod(shapes.shape[keys.ndim :]),)).ravel()
     draw = jaxprs.sampler("_gamma_one")
-    return lax.map(lambda one: draw(_key(one[0]), one[1], log_space), (each, shapes.ravel())).reshape(shapes.shape)
+    return lax.map(lambda one: draw(_key(one[0]), one[1], log_space), (each, shapes.ravel())).reshape(
+        shapes.shape
+    )
 
 
 REWRITES: dict[str, Callable[..., Any]] = {
@@ -285,7 +310,9 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "split": split,
     "tile": tile,
     "stack": lambda *xs, axis: lax.concatenate([lax.expand_dims(x, (axis,)) for x in xs], axis),
-    "unstack": lambda x, *, axis: [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])],
+    "unstack": lambda x, *, axis: [
+        lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])
+    ],
     "bitcast_parts": bitcast,
     "batched_while": batched_while,
     "reduce_sum": _reduction(lax.add, lambda dtype: 0),
@@ -311,6 +338,11 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "random_split": random_split,
     "random_fold_in": random_fold_in,
     "random_gamma": random_gamma,
-    "random_poisson": lambda keys, rates, *, dtype: jaxprs.sampler("_poisson_impl_local")(_key(keys), rates, dtype=dtype),
-    "iota_2x32_shape": lambda *, shape: (jnp.zeros(shape, np.uint32), lax.iota(np.uint32, math.prod(shape)).reshape(shape)),
+    "random_poisson": lambda keys, rates, *, dtype: jaxprs.sampler("_poisson_impl_local")(
+        _key(keys), rates, dtype=dtype
+    ),
+    "iota_2x32_shape": lambda *, shape: (
+        jnp.zeros(shape, np.uint32),
+        lax.iota(np.uint32, math.prod(shape)).reshape(shape),
+    ),
 }

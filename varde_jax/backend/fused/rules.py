@@ -25,7 +25,9 @@ def mapped(b: Builder, out: Value, *arrays: Array, function: str | Block) -> Ent
     def entry(index: Index) -> Any:
         words = []
         for array in arrays:
-            words.append(array.at([i if n > 1 else literal(0) for i, n in zip(index, array.shape, strict=False)]))
+            words.append(
+                array.at([i if n > 1 else literal(0) for i, n in zip(index, array.shape, strict=False)])
+            )
         if isinstance(function, str):
             return b.apply(function, out.dtype, *words)
         words = _compute(b, function, words)
@@ -43,7 +45,11 @@ def _compute(b: Builder, block: Block, inputs: list[Word]) -> list[Word]:
 
     for each in block.operations:
         function, given = each.parameters["function"], [read(value) for value in each.inputs]
-        made = [b.apply(function, each.outputs[0].dtype, *given)] if isinstance(function, str) else _compute(b, function, given)
+        made = (
+            [b.apply(function, each.outputs[0].dtype, *given)]
+            if isinstance(function, str)
+            else _compute(b, function, given)
+        )
         words.update(zip(each.outputs, made, strict=True))
     return [read(value) for value in block.outputs]
 
@@ -81,12 +87,18 @@ def transpose(b: Builder, out: Value, x: Array, *, permutation: Any) -> Entry:
 
 
 def reverse(b: Builder, out: Value, x: Array, *, dimensions: Any) -> Entry:
-    return lambda index: x.at([b.op("sub", x.shape[a] - 1, i) if a in dimensions else i for a, i in enumerate(index)])
+    return lambda index: x.at(
+        [b.op("sub", x.shape[a] - 1, i) if a in dimensions else i for a, i in enumerate(index)]
+    )
 
 
-def sliced(b: Builder, out: Value, x: Array, *, start_indices: Any, limit_indices: Any, strides: Any) -> Entry:
+def sliced(
+    b: Builder, out: Value, x: Array, *, start_indices: Any, limit_indices: Any, strides: Any
+) -> Entry:
     steps = list(zip(start_indices, strides or [1] * len(x.shape), strict=True))
-    return lambda index: x.at([b.op("add", b.op("mul", i, k), at) for i, (at, k) in zip(index, steps, strict=True)])
+    return lambda index: x.at(
+        [b.op("add", b.op("mul", i, k), at) for i, (at, k) in zip(index, steps, strict=True)]
+    )
 
 
 def concatenate(b: Builder, out: Value, *parts: Array, dimension: int) -> Entry:
@@ -115,7 +127,9 @@ def take(b: Builder, out: Value, x: Array, *starts: Array, axes: Any, window: Sh
     return lambda index: x.at(_moved(b, index[batch:], axes, [each.at(index[:batch]) for each in starts]))
 
 
-def put(b: Builder, out: Value, x: Stored, updates: Array, *starts: Array, axes: Any, function: Any, inside: bool) -> None:
+def put(
+    b: Builder, out: Value, x: Stored, updates: Array, *starts: Array, axes: Any, function: Any, inside: bool
+) -> None:
     """Write windows into `x` in order, or combine them with it. One that is not wholly `inside` is dropped."""
     batch, window = updates.shape[: -len(x.shape) or None], updates.shape[-len(x.shape) :] if x.shape else ()
     # The last axis is written at once, if it is short.
@@ -125,7 +139,10 @@ def put(b: Builder, out: Value, x: Stored, updates: Array, *starts: Array, axes:
         wanted = places = [each.at(index[: len(batch)]) for each in starts]
         keep = None
         if not inside:
-            places = [b.op("clamp", 0, at, x.shape[axis] - window[axis]) for axis, at in zip(axes, wanted, strict=True)]
+            places = [
+                b.op("clamp", 0, at, x.shape[axis] - window[axis])
+                for axis, at in zip(axes, wanted, strict=True)
+            ]
             for at, place in zip(wanted, places, strict=True):
                 keep = b.op("and", keep or True, b.op("eq", at, place))
         targets = [_moved(b, index[len(batch) :] + rest, axes, places) for rest in written_out(row)]
@@ -150,7 +167,9 @@ def reduce(b: Builder, out: Value, *arrays: Array, jaxpr: Block, dimensions: Any
             items = [words(index, b.op("add", start, i)) for i in range(count)]
             while len(items) > 1:
                 pairs = zip(items[::2], items[1::2], strict=False)
-                items = [_compute(b, jaxpr, left + right) for left, right in pairs] + items[len(items) // 2 * 2 :]
+                items = [_compute(b, jaxpr, left + right) for left, right in pairs] + items[
+                    len(items) // 2 * 2 :
+                ]
             return items[0]
         size = next(each for each in _BLOCKS if each < count)
         totals = [b.allocate(1, each.dtype, b.layouts[out]) for each in jaxpr.outputs]
@@ -162,7 +181,9 @@ def reduce(b: Builder, out: Value, *arrays: Array, jaxpr: Block, dimensions: Any
             for total, first, later in zip(totals, part, both, strict=True):
                 total.store(zero, [b.select(b.op("eq", block, 0), first, later)])
         found, left = [total.load(zero) for total in totals], count % size
-        return _compute(b, jaxpr, found + fold(index, b.op("add", start, count - left), left)) if left else found
+        return (
+            _compute(b, jaxpr, found + fold(index, b.op("add", start, count - left), left)) if left else found
+        )
 
     def entry(index: Index) -> Any:
         found = [each.at(()) for each in identities]

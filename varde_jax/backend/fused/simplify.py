@@ -28,7 +28,10 @@ def _needed_state(body: Block, wanted: list[bool]) -> tuple[list[int], set[Value
     while True:
         places = [place for place, flag in enumerate(wanted) if flag]
         needed = _needed(body, [body.outputs[0], *(body.outputs[1 + place] for place in places)])
-        before, wanted = wanted, [flag or value in needed for flag, value in zip(wanted, body.inputs, strict=True)]
+        before, wanted = (
+            wanted,
+            [flag or value in needed for flag, value in zip(wanted, body.inputs, strict=True)],
+        )
         if wanted == before:
             return places, needed
 
@@ -40,7 +43,9 @@ def _prune(block: Block) -> None:
             continue
         if body := each.body:
             places, _ = _needed_state(body, [value in needed for value in each.outputs])
-            each.outputs, body.inputs = ([values[i] for i in places] for values in (each.outputs, body.inputs))
+            each.outputs, body.inputs = (
+                [values[i] for i in places] for values in (each.outputs, body.inputs)
+            )
             each.inputs, body.outputs = (
                 [values[0], *(values[1 + i] for i in places)] for values in (each.inputs, body.outputs)
             )

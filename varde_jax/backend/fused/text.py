@@ -25,7 +25,9 @@ def literal(value: Any, dtype: np.dtype = INT32) -> Word:
     if isinstance(value, Word):
         return value
     value = np.asarray(value).astype(dtype).item()
-    return Word("0x" + struct.pack(">d", value).hex() if dtype.kind == "f" else str(int(value)), dtype, False, value)
+    return Word(
+        "0x" + struct.pack(">d", value).hex() if dtype.kind == "f" else str(int(value)), dtype, False, value
+    )
 
 
 def scalar_type(dtype: np.dtype) -> str:
@@ -80,7 +82,9 @@ class Text:
 
     def shuffle(self, kind: str, first: str, second: str, order: Iterable[int]) -> str:
         places = [f"i32 {place}" for place in order]
-        return self.emit(f"shufflevector {kind} {first}, {kind} {second}, <{len(places)} x i32> <{', '.join(places)}>")
+        return self.emit(
+            f"shufflevector {kind} {first}, {kind} {second}, <{len(places)} x i32> <{', '.join(places)}>"
+        )
 
     def spread(self, word: Word, varies: bool = True) -> Word:
         """`word` as a vector, if it is to vary."""

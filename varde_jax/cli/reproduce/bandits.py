@@ -27,7 +27,12 @@ def run(options: argparse.Namespace) -> None:
     budgets = {name: instance.budget for name, instance in _INSTANCES.items()}
     errors: Errors = {}
     for labels, result in run_study(
-        problems, paper.methods(), budgets=budgets, runs=options.runs, seed=options.seed
+        problems,
+        paper.methods(),
+        budgets=budgets,
+        runs=options.runs,
+        seed=options.seed,
+        backend=options.backend,
     ):
         errors.setdefault(str(labels["method"]), {})[str(labels["problem"])] = result.estimate(
             "error"

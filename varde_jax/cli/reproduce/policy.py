@@ -71,6 +71,7 @@ def run(options: argparse.Namespace) -> None:
             budget=budget,
             runs=options.runs or default_runs(agents[name], environment),
             seed=options.seed,
+            backend=options.backend,
             checkpoints=range(budget // _CURVE_POINTS, budget, budget // _CURVE_POINTS),
         )
 

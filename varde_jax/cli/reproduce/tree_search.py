@@ -68,6 +68,7 @@ def _measure(name: str, method: str, options: argparse.Namespace) -> Result:
         budget=budget,
         runs=options.runs or (paper.PUBLISHED_RUNS if options.full else _DEFAULT_RUNS[name]),
         seed=options.seed,
+        backend=options.backend,
         checkpoints=range(step, budget, step),
     )
 

@@ -53,6 +53,7 @@ def _paths(setting: str, size: Size) -> Paths:
         budget=steps[-1],
         runs=size.runs or 4096,
         seed=size.seed,
+        backend=size.backend,
         checkpoints=steps,
         record=["pulls", "sample_means"],
         per_run=True,

@@ -41,6 +41,7 @@ def bandit_decay(size: Size) -> Finding:
                 budget=budget,
                 runs=size.runs or 40_000,
                 seed=(size.seed + i) % 2**64,
+                backend=size.backend,
             )
             for i, budget in enumerate(budgets)
         ]
@@ -81,6 +82,7 @@ def tree_decay(size: Size) -> Finding:
             budget=steps[-1],
             runs=size.runs or 4096,
             seed=size.seed,
+            backend=size.backend,
             checkpoints=steps,
             per_run=True,
         )
@@ -108,7 +110,13 @@ def policy_convergence(size: Size) -> Finding:
     for name, setting in names.items():
         problem = policy.INSTANCES[name].problem
         result = simulate(
-            problem, mdp.varde(), budget=steps[-1], runs=size.runs or 256, seed=size.seed, checkpoints=steps
+            problem,
+            mdp.varde(),
+            budget=steps[-1],
+            runs=size.runs or 256,
+            seed=size.seed,
+            backend=size.backend,
+            checkpoints=steps,
         )
         curves[setting] = steps, result.curve("optimal")
         measurements.append(

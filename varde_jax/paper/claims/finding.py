@@ -12,11 +12,12 @@ _RESAMPLES = 1000
 
 
 class Size(NamedTuple):
-    """The runs of each curve (None for the study's default), a factor on every budget, and the seed."""
+    """The runs of each curve (None for the study's default), a factor on every budget, the seed and the back end."""
 
     runs: int | None = None
     stretch: float = 1.0
     seed: int = 0
+    backend: str = "auto"
 
     def steps(self, first: float, last: float, count: int) -> np.ndarray:
         """Up to `count` steps, evenly spaced in logarithm, from `first` to the stretched `last`."""

@@ -29,6 +29,7 @@ def variances(temperature: float, size: Size) -> tuple[np.ndarray, np.ndarray]:
         budget=budget,
         runs=size.runs or 400,
         seed=size.seed,
+        backend=size.backend,
         checkpoints=STEPS + _WARM_START * len(problem.means),
         record=names,
         per_run=True,
