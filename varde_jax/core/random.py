@@ -13,12 +13,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from varde_jax.core.pytree import Pytree
+from varde_jax.core.tracing import traced_once
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
 
-@jax.jit
+@traced_once
 def threefry(k0: Array, k1: Array, x0: Array, x1: Array) -> tuple[Array, Array]:
     """Encrypt the counter (x0, x1) with the key (k0, k1). All are uint32, and broadcast."""
     keys = (k0, k1, k0 ^ k1 ^ _PARITY)

@@ -60,6 +60,18 @@ def afresh() -> Iterator[None]:
         yield
 
 
+def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit(function)` for a function of arrays that runs no code of a user's, and so is spared by `afresh`."""
+    jitted = jax.jit(function)
+
+    @functools.wraps(function)
+    def spared(*arguments: Any) -> Any:
+        with _EDITION(None):
+            return jitted(*arguments)
+
+    return spared
+
+
 @dataclass(frozen=True)
 class Program:
     """A jaxpr that equals any other which does the same operations, whatever its names and its constants' values."""
@@ -70,9 +82,7 @@ class Program:
     @classmethod
     def of(cls, jaxpr: Jaxpr) -> "Program":
         """The program of a jaxpr."""
-        if jaxpr not in _digests:
-            _digests[jaxpr] = digest(jaxpr)
-        return cls(jaxpr, _digests[jaxpr])
+        return cls(jaxpr, digest(jaxpr))
 
 
 def constants(jaxpr: Any) -> Iterator[Any]:
@@ -87,18 +97,15 @@ def constants(jaxpr: Any) -> Iterator[Any]:
 
 def digest(value: Any) -> str:
     """A hash of jaxprs, arrays and lists of them."""
-    seen: dict[int, str] = {}
 
     def text(value: Any) -> str:
         if isinstance(value, Program):
             return value.digest
         if isinstance(value, Jaxpr | ClosedJaxpr):
-            if id(value) not in seen:
-                jaxpr: Any = getattr(value, "jaxpr", value)
-                seen[id(value)] = _hash(
-                    "\n".join([*lines(jaxpr), text(getattr(value, "consts", ()))]).encode()
-                )
-            return seen[id(value)]
+            jaxpr: Any = getattr(value, "jaxpr", value)
+            if jaxpr not in _digests:
+                _digests[jaxpr] = _hash("\n".join(lines(jaxpr)).encode())
+            return _digests[jaxpr] + text(getattr(value, "consts", ()))
         if isinstance(value, jax.core.Tracer):
             return f"tracer {id(value)}"
         if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):

@@ -23,8 +23,8 @@ _LARGE_RUN = 2**18
 _LARGE_CHUNK = 256
 """The most large runs in a chunk on a CPU. Beyond it, misses of the cache cost more than kernels' starts."""
 
-_FUSED_STEPS, _FUSED_RUNS = 2**22, (64, 2**14)
-"""The steps in a chunk of the fused back end, which amortise its call, and the least and the most runs."""
+_FUSED_WORK, _FUSED_RUNS = 2**30, (64, 2**14)
+"""The steps times the bytes in a chunk of the fused back end, which amortise its call. And its least and most runs."""
 
 _CPU_MEMORY = 2**31
 """The bytes of state that the threads on a CPU hold between them, unless two runs each need more."""
@@ -92,9 +92,8 @@ def plan_chunks(
     if chunk_size is None:
         room = (_CPU_MEMORY if on_cpu else min(memory // (2 * _COPIES), _LARGEST_CHUNK)) // (workers * size)
         if fused_steps:
-            wanted = min(
-                max(_FUSED_STEPS // fused_steps, _FUSED_RUNS[0]), _FUSED_RUNS[1], math.ceil(runs / workers)
-            )
+            wanted = int(np.clip(_FUSED_WORK // (fused_steps * size), *_FUSED_RUNS))
+            wanted = min(wanted, math.ceil(runs / workers))
         elif on_cpu and size > _LARGE_RUN:
             # Padding is dear here, so the runs are shared evenly between the fewest rounds of chunks.
             rounds = math.ceil(runs / (workers * min(max(room, NARROWEST), _LARGE_CHUNK)))

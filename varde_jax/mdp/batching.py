@@ -36,9 +36,8 @@ def _materialise_stream_batched(runs: int, batched: Any, stream: Stream) -> tupl
     # A kernel has one output, so the words travel as a complex number. No arithmetic touches their bits as floats.
     words = (jnp.broadcast_to(word, runs) for word in (stream.high, stream.low))
     both = fence(lax.complex(*(lax.bitcast_convert_type(word, jnp.float32) for word in words)))
-    return Stream(*(lax.bitcast_convert_type(word, jnp.uint32) for word in (both.real, both.imag))), Stream(
-        True, True
-    )
+    own = jax.tree.map(lambda _: True, stream)
+    return Stream(*(lax.bitcast_convert_type(word, jnp.uint32) for word in (both.real, both.imag))), own
 
 
 def entry(table: Array, index: Array) -> Array:

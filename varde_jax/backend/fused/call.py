@@ -65,7 +65,7 @@ def _kernel(graph: Block, width: int) -> machine.Kernel:
 
 @_batch.def_abstract_eval
 def _shapes(*inputs: Any, program: Program, partitionable: bool) -> list[Any]:
-    avals = [each.aval for each in program.jaxpr.outvars]
+    avals: list[Any] = [each.aval for each in program.jaxpr.outvars]
     return [jax.core.ShapedArray((inputs[-1].shape[0], *each.shape), each.dtype) for each in avals]
 
 

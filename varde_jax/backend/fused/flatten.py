@@ -156,7 +156,7 @@ def _while(
         after = _call(body, *for_body, *state, jaxpr=body_jaxpr)
         return [*_call(body, *for_test, *after, jaxpr=cond_jaxpr), *after]
 
-    return _loop(into, *_call(into, *for_test, *first, jaxpr=cond_jaxpr), first, step)
+    return _loop(into, _call(into, *for_test, *first, jaxpr=cond_jaxpr)[0], first, step)
 
 
 def _scan(

@@ -66,7 +66,7 @@ def parts(jaxpr: Any) -> tuple[Any, list[Any]]:
     return getattr(jaxpr, "jaxpr", jaxpr), list(getattr(jaxpr, "consts", ()))
 
 
-def spelt(eqn: JaxprEqn) -> tuple[str, dict[str, Any]]:
+def spelt(eqn: Any) -> tuple[str, dict[str, Any]]:
     """An equation's name and the parameters that matter, alike in every version."""
     name = eqn.primitive.name
     given = {

@@ -9,7 +9,6 @@ from varde_jax.backend.fused.lower import Scope
 from varde_jax.backend.fused.memory import FEW, Buffer, Builder
 from varde_jax.backend.fused.text import Word
 
-
 _MOST_BYTES = 2**30
 """The most memory for a vector of several runs. Its offsets then fit in 32 bits."""
 

@@ -28,7 +28,10 @@ INSTRUCTIONS = {*_PLAIN, *_COMPARISONS, *_SHIFTS, *_INTRINSICS, *_OTHERS, *_CONV
 
 _FOLDED: dict[str, Any] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", *_COMPARISONS)},
-    **{"and": operator.and_, "or": operator.or_, "max": max, "min": min},
+    "and": operator.and_,
+    "or": operator.or_,
+    "max": max,
+    "min": min,
 }
 _FLOAT64 = np.dtype(np.float64)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from varde_jax.backend.fused.graph import Unsupported
 from varde_jax.backend.fused.kernel import Source
-from varde_jax.backend.fused.memory import TUNE
 
 
 class Target(NamedTuple):
@@ -28,7 +27,7 @@ class Target(NamedTuple):
         return (
             _llvm()
             .Target.from_triple(self.triple)
-            .create_target_machine(self.cpu, self.features, opt=int(TUNE.get("cg", 2)), jit=True)
+            .create_target_machine(self.cpu, self.features, opt=2, jit=True)
         )
 
 
@@ -67,18 +66,13 @@ def optimised(source: Source, machine: Any) -> Any:
     module = llvm.parse_assembly(source.text, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
-    builder = llvm.create_pass_builder(machine, tuning)
-    if TUNE.get("o2"):
-        passes = builder.getModulePassManager()
-    else:
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_aggressive_dce_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_instruction_combine_pass()
-    passes.run(module, builder)
+    # The text is vectorised and fused already. LLVM's whole pipeline compiles slower and gains nothing.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_aggressive_dce_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module
 
 

@@ -1,6 +1,5 @@
 """Where arrays are kept, and how each lane reaches its own entries."""
 
-import os
 import numpy as np
 
 from varde_jax.backend.fused.analysis import Layout
@@ -21,7 +20,9 @@ _PIECE = 4
 """The most neighbouring entries that a lane moves at once."""
 
 _BYTE = np.dtype(np.uint8)
-TUNE = dict(each.split("=") for each in os.environ.get("TUNE", "").split())
+
+_PERMUTE = {8: "llvm.x86.avx2.permd", 16: "llvm.x86.avx512.permvar.si.512"}
+"""By the lanes of a processor's vectors, its instruction that looks each lane up in a vector."""
 
 
 class Builder(Lanes):
@@ -71,6 +72,7 @@ class Buffer:
         self.b, self.pointer, self.size, self.dtype, self.layout = b, pointer, size, dtype, layout
         self.lanes, self.mask, self._stores = lanes or b.lane_numbers(), b.mask, 0
         self._cell = _BYTE if dtype == BOOL else dtype
+        self._stride = b.width if layout == Layout.COLUMNS else 1
         self.cost = 16 if layout == Layout.RECORDS else 1
         self.clears_at_once = layout == Layout.RECORDS and lanes is None
 
@@ -83,13 +85,7 @@ class Buffer:
         if not place.varies and self.layout != Layout.RECORDS:
             varies = self.layout != Layout.SHARED
             word = Word(self._read(b.kind(self._cell, varies), self._address(place)), self._cell, varies)
-        elif (
-            self.layout == Layout.SHARED
-            and self.size <= 2 * b.native
-            and self._cell.itemsize == 4
-            and b.width >= b.native
-            and TUNE.get("permute", "1") == "1"
-        ):
+        elif self._by_permutation():
             word = self._permute(place)
         elif column is None or column.known is None:
             (word,) = self._gather(self._offsets(place), 0, 1)
@@ -141,6 +137,10 @@ class Buffer:
     def _by_comparisons(self, place: Word) -> bool:
         return place.known is None and self.size <= FEW and self.layout != Layout.RECORDS
 
+    def _by_permutation(self) -> bool:
+        b, is_short = self.b, self.size <= 2 * self.b.native and self._cell.itemsize == 4
+        return self.layout == Layout.SHARED and is_short and b.native in _PERMUTE and b.width >= b.native
+
     def _piece(self, length: int) -> int:
         whole = self.layout != Layout.COLUMNS and self.b.width >= _PIECE
         return max(count for count in (1, 2, _PIECE) if count <= length) if whole else 1
@@ -172,106 +172,68 @@ class Buffer:
         if (key := ("offsets", offsets.name)) not in b.known:
             b.known[key] = b.alloca(4 * b.width)
             b.lines.append(f"store volatile {b.typed(offsets)}, ptr {b.known[key]}")
-        start = b.emit(
-            f"getelementptr {cell}, ptr {self.pointer}, i32 {first * (b.width if self.layout == Layout.COLUMNS else 1)}"
-        )
+        start = b.emit(f"getelementptr {cell}, ptr {self.pointer}, i32 {first * self._stride}")
         slots = [b.emit(f"getelementptr i32, ptr {b.known[key]}, i32 {lane}") for lane in range(b.width)]
         loaded = [b.emit(f"load i32, ptr {slot}", self, self._stores, first) for slot in slots]
         return [b.emit(f"getelementptr {cell}, ptr {start}, i32 {offset}") for offset in loaded]
 
     def _permute(self, place: Word) -> Word:
-        """A short table that all runs share fits in a vector or two, which the processor permutes."""
-        b, cell = self.b, scalar_type(self._cell)
-        kind, found = f"<{b.native} x {cell}>", None
+        """A short table that all runs share fits in a vector or two."""
+        b, kind, found = self.b, f"<{self.b.native} x i32>", None
+        b.declared[f"declare {kind} @{_PERMUTE[b.native]}({kind}, {kind})"] = None
+        places = [
+            b.shuffle(b.kind(INT32, True), place.name, "poison", range(start, start + b.native))
+            for start in range(0, b.width, b.native)
+        ]
         for first in range(0, self.size, b.native):
             count = min(b.native, self.size - first)
-            table = self._read(f"<{count} x {cell}>", self._address(literal(first)))
-            table = b.shuffle(
-                f"<{count} x {cell}>", table, "poison", [min(i, count - 1) for i in range(b.native)]
-            )
-            places, parts = b.op("and", place, b.native - 1), []
-            for start in range(0, b.width, b.native):
-                own = b.shuffle(b.kind(INT32, True), places.name, "poison", range(start, start + b.native))
-                name = "llvm.x86.avx512.permvar.si.512"
-                b.declared[f"declare <16 x i32> @{name}(<16 x i32>, <16 x i32>)"] = None
-                bits = b.emit(f"bitcast {kind} {table} to <16 x i32>")
-                parts.append(
-                    b.emit(
-                        f"bitcast <16 x i32> {b.emit(f'call <16 x i32> @{name}(<16 x i32> {bits}, <16 x i32> {own})')} to {kind}"
-                    )
-                )
-            word = Word(self._joined(parts, b.native), self._cell, True)
+            table = self._read(f"<{count} x i32>", self._address(literal(first)))
+            table = b.shuffle(f"<{count} x i32>", table, "poison", [i % count for i in range(b.native)])
+            parts = [
+                b.emit(f"call {kind} @{_PERMUTE[b.native]}({kind} {table}, {kind} {own})") for own in places
+            ]
+            word = b.bitcast(Word(self._joined(parts, b.native, "i32"), INT32, True), self._cell)
             found = word if found is None else b.select(b.op("ge", place, first), word, found)
         assert found is not None
         return found
 
     # A lane moves its piece of a row at once. Each group of four lanes is then transposed in registers.
+    # This is faster than a processor's own gathers and scatters even for single entries.
 
     def _gather(self, offsets: Word, first: int, count: int) -> list[Word]:
-        b = self.b
+        b, cell = self.b, scalar_type(self._cell)
         if (key := (self, self._stores, b.label, offsets.name, first, count)) in b.known:
             return b.known[key]
-        if count == 1 and TUNE.get("gather", "1") == "1":
-            kind, cell = b.kind(self._cell, True), scalar_type(self._cell)
-            start = b.emit(
-                f"getelementptr {cell}, ptr {self.pointer}, i32 {first * (b.width if self.layout == Layout.COLUMNS else 1)}"
-            )
-            pointers = b.emit(f"getelementptr {cell}, ptr {start}, {b.typed(offsets)}")
-            name = f"@llvm.masked.gather.v{b.width}{self._suffix()}.v{b.width}p0"
-            b.declared[f"declare {kind} {name}(<{b.width} x ptr>, i32, <{b.width} x i1>, {kind})"] = None
-            vectors = [
-                b.emit(
-                    f"call {kind} {name}(<{b.width} x ptr> {pointers}, i32 1, <{b.width} x i1> splat (i1 1), {kind} poison)",
-                    *key,
-                )
-            ]
-        else:
-            pieces = [
-                self._read(f"<{count} x {scalar_type(self._cell)}>", each)
-                for each in self._addresses(offsets, first)
-            ]
-            vectors = [
-                self._joined([pieces[lane] for lane in self._lanes_in(i, count)], count) for i in range(count)
-            ]
+        pieces = [self._read(f"<{count} x {cell}>", each) for each in self._addresses(offsets, first)]
+        vectors = [
+            self._joined([pieces[lane] for lane in self._lanes_in(i, count)], count, cell)
+            for i in range(count)
+        ]
         for _ in range(count.bit_length() - 1):
             pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
             vectors = [self._mixed(*pair, order) for order in ((0, 2, 4, 6), (1, 3, 5, 7)) for pair in pairs]
         b.known[key] = [Word(each, self._cell, True) for each in vectors]
         return b.known[key]
 
-    def _suffix(self) -> str:
-        return f"f{8 * self._cell.itemsize}" if self._cell.kind == "f" else scalar_type(self._cell)
-
     def _scatter(self, offsets: Word, first: int, words: list[Word]) -> None:
         b, count = self.b, len(words)
         vectors = [b.spread(b.convert(each, self._cell)).name for each in words]
-        if count == 1 and TUNE.get("scatter", "1") == "1":
-            kind, cell = b.kind(self._cell, True), scalar_type(self._cell)
-            pointers = b.emit(f"getelementptr {cell}, ptr {self.pointer}, {b.typed(offsets)}")
-            name = f"@llvm.masked.scatter.v{b.width}{self._suffix()}.v{b.width}p0"
-            b.declared[f"declare void {name}({kind}, <{b.width} x ptr>, i32, <{b.width} x i1>)"] = None
-            b.lines.append(
-                f"call void {name}({kind} {vectors[0]}, <{b.width} x ptr> {pointers}, i32 1, <{b.width} x i1> splat (i1 1))"
-            )
-            self._stores += 1
-            return
         for _ in range(count.bit_length() - 1):
             pairs = list(zip(vectors[: count // 2], vectors[count // 2 :], strict=True))
             vectors = [self._mixed(*pair, order) for pair in pairs for order in ((0, 4, 1, 5), (2, 6, 3, 7))]
         addresses = self._addresses(offsets, first)
         for i, vector in enumerate(vectors):
             for place, lane in enumerate(self._lanes_in(i, count)):
-                piece = b.shuffle(
-                    b.kind(self._cell, True), vector, "poison", range(place * count, (place + 1) * count)
-                )
+                entries = range(place * count, (place + 1) * count)
+                piece = b.shuffle(b.kind(self._cell, True), vector, "poison", entries)
                 self._write(f"<{count} x {scalar_type(self._cell)}> {piece}", addresses[lane])
 
     def _lanes_in(self, vector: int, count: int) -> list[int]:
         return [lane for lane in range(self.b.width) if lane % _PIECE * count // _PIECE == vector]
 
-    def _joined(self, parts: list[str], size: int) -> str:
+    def _joined(self, parts: list[str], size: int, cell: str) -> str:
         while len(parts) > 1:
-            kind, size = f"<{size} x {scalar_type(self._cell)}>", 2 * size
+            kind, size = f"<{size} x {cell}>", 2 * size
             parts = [
                 self.b.shuffle(kind, *pair, range(size)) for pair in zip(parts[::2], parts[1::2], strict=True)
             ]

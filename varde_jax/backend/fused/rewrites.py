@@ -245,7 +245,7 @@ def _order(keys: list[Array]) -> Array:
             columns = [dynamic_update_slice(x, row, at) for x, row in zip(columns, rows, strict=True)]
         return columns
 
-    def stage(columns: list[Array], setting: Array) -> tuple[list[Array], None]:
+    def stage(columns: list[Array], setting: Any) -> tuple[list[Array], None]:
         p, distance, offset, pairs = setting
         return lax.fori_loop(
             np.int32(0), pairs, lambda i, x: exchange(i, x, p, distance, offset), columns

@@ -70,7 +70,8 @@ def broadcast(b: Builder, out: Value, x: Array, *, broadcast_dimensions: Any, sh
 def reshape(b: Builder, out: Value, x: Array) -> Entry:
     def entry(index: Index) -> Word:
         # Axis by axis where the shapes agree, so that what is known of an index stays known.
-        found, new, old = [], 0, 0
+        found: list[Word] = []
+        new = old = 0
         for end in range(1, len(x.shape) + 1):
             for stop in range(new, len(index) + 1):
                 if math.prod(out.shape[new:stop]) == math.prod(x.shape[old:end]):

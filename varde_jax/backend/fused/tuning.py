@@ -4,7 +4,6 @@ from typing import Any
 
 from varde_jax.backend.fused.graph import Block
 from varde_jax.backend.fused.machine import Target
-from varde_jax.backend.fused.memory import TUNE
 
 
 def drawback(jaxpr: Any, target: Target) -> str | None:
@@ -12,4 +11,4 @@ def drawback(jaxpr: Any, target: Target) -> str | None:
 
 
 def width(graph: Block, target: Target, runs: int) -> int:
-    return min(int(TUNE.get("w", 32)), 1 << (runs - 1).bit_length())
+    return min(32, 1 << (runs - 1).bit_length())
