@@ -3,7 +3,7 @@
 from collections import defaultdict
 from enum import Enum
 
-from varde_jax.backend.fused.graph import Block, Value
+from varde_jax.backend.fused.graph import Block, Operation, Value
 
 
 class Layout(Enum):
@@ -20,6 +20,12 @@ def layouts(block: Block, own: list[Value]) -> dict[Value, Layout]:
     records = _read_by_rows(block, varying)
     found = {value: Layout.RECORDS if value in records else Layout.COLUMNS for value in varying}
     return defaultdict(lambda: Layout.SHARED, found)
+
+
+def diverges(loop: Operation, found: dict[Value, Layout]) -> bool:
+    """Whether runs may differ in entering a loop, or in when they leave it."""
+    assert loop.body is not None
+    return any(found[each] != Layout.SHARED for each in (loop.inputs[0], loop.body.outputs[0]))
 
 
 def _spread(block: Block, varying: set[Value]) -> bool:

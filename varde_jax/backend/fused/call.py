@@ -83,7 +83,7 @@ def _on_cpu(*inputs: Array, program: Program, partitionable: bool) -> list[Array
 
 
 def _elsewhere(*inputs: Array, program: Program, partitionable: bool) -> list[Array]:
-    """For a program that was traced with a CPU in mind, and then lowered for another device."""
+    """For a program that was traced with a CPU in mind, and is then lowered for another device or exported."""
     count = len(program.jaxpr.constvars)
     return jax.vmap(lambda row: jax.core.eval_jaxpr(program.jaxpr, inputs[:count], *inputs[count:-1], row))(
         inputs[-1]
@@ -105,7 +105,12 @@ def _under_vmap(inputs: Any, axes: Any, **parameters: Any) -> tuple[list[Array],
     return outputs, [0] * len(outputs)
 
 
+def _lowered_on_cpu(context: Any, *inputs: Any, **parameters: Any) -> Any:
+    exported = context.module_context.lowering_parameters.for_export
+    return mlir.lower_fun(_elsewhere if exported else _on_cpu)(context, *inputs, **parameters)
+
+
 _batch.def_impl(_on_cpu)
-mlir.register_lowering(_batch, mlir.lower_fun(_on_cpu), platform="cpu")
+mlir.register_lowering(_batch, _lowered_on_cpu, platform="cpu")
 mlir.register_lowering(_batch, mlir.lower_fun(_elsewhere))
 batching.primitive_batchers[_batch] = _under_vmap

@@ -82,6 +82,8 @@ def spelt(eqn: Any) -> tuple[str, dict[str, Any]]:
         given["num_consts"], given["num_carry"] = map(len, given.pop("ft_in").unpack()[:2])
     if name == "squeeze" or (name == "reshape" and given.get("dimensions") is None):
         return "reshape", {key: value for key, value in given.items() if key != "dimensions"}
+    if name == "reshape":
+        return "transposed_reshape", {"shape": eqn.outvars[0].aval.shape, **given}
     if name == "bitcast_convert_type" and eqn.invars[0].aval.shape != eqn.outvars[0].aval.shape:
         return "bitcast_parts", {"dtype": dtype_of(eqn.outvars[0].aval), **given}
     if name == "cond" and "branches_platforms" in given:

@@ -43,9 +43,13 @@ def source(graph: Block, width: int, native: int) -> Source:
         return in_registers(Stored(buffer, value.shape)) if value.size <= FEW else Stored(buffer, value.shape)
 
     # What all runs share is computed once.
-    once = [each for each in graph.operations if all(b.layouts[x] == Layout.SHARED for x in each.reads())]
-    done = set(once)
-    rest = Block(own, [each for each in graph.operations if each not in done], graph.outputs)
+    once, rest, shared = [], Block(own, [], graph.outputs), set(common)
+    for each in graph.operations:
+        if all(x in shared or x.constant is not None for x in each.reads()):
+            once.append(each)
+            shared.update(each.outputs)
+        else:
+            rest.operations.append(each)
     given = {
         value: ready(Buffer(b, pointer, value.size, value.dtype, Layout.SHARED), value)
         for value, pointer in zip(common, pointers, strict=False)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from varde_jax.backend.fused import rules
-from varde_jax.backend.fused.analysis import Layout
+from varde_jax.backend.fused.analysis import Layout, diverges
 from varde_jax.backend.fused.arrays import UNROLLED, Array, Stored, Unset, fill, in_registers, of_words
 from varde_jax.backend.fused.graph import BOOL, Block, Operation, Value
 from varde_jax.backend.fused.memory import FEW, SHORT, Buffer, Builder
@@ -160,13 +160,12 @@ class Scope:
         ]
         # Where runs leave the loop at different times, it goes on under a mask until the last has.
         going, outer, top = self.arrays[enter].at(()), b.mask, b.top
-        diverges = any(b.layouts[each] != Layout.SHARED for each in (enter, body.outputs[0]))
-        if diverges:
+        if masked := diverges(operation, b.layouts):
             going = b.op("and", going, outer or True)
             running = b.allocate(1, BOOL, Layout.COLUMNS)
             running.store(literal(0), [going])
         with b.loop(b.any(going)) as again:
-            if diverges:
+            if masked:
                 b.mask = running.load(literal(0))
             inputs = [in_registers(each) if each.size <= FEW else each for each in state]
             given = {value: self.arrays[value] for value in captured} | dict(
@@ -175,7 +174,7 @@ class Scope:
             inner = Scope(b, body, given, (each.buffer for each in state))
             going = inner.run()[0].at(())
             inner._hand_over(state)
-            if diverges:
+            if masked:
                 going, b.mask = b.op("and", going, b.mask), outer
                 running.store(literal(0), [going])
             again.append(literal(False, BOOL) if operation.parameters["once"] else b.any(going))

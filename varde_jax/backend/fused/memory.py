@@ -74,7 +74,12 @@ class Buffer:
         self._cell = _BYTE if dtype == BOOL else dtype
         self._stride = b.width if layout == Layout.COLUMNS else 1
         self.cost = 16 if layout == Layout.RECORDS else 1
-        self.clears_at_once = layout == Layout.RECORDS and lanes is None
+        self._is_whole = lanes is None
+
+    @property
+    def clears_at_once(self) -> bool:
+        """Whether `clear` may be used here, and is the faster way."""
+        return self.layout == Layout.RECORDS and self._is_whole and self.b.mask is self.mask
 
     def load(self, row: Word, column: Word | None = None, length: int = 1) -> Word:
         """The entry at `row + column`, where a row has `length` entries. Its neighbours may be loaded with it."""

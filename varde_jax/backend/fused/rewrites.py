@@ -313,6 +313,7 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "unstack": lambda x, *, axis: [
         lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])
     ],
+    "transposed_reshape": lambda x, *, shape, dimensions: x.transpose(dimensions).reshape(shape),
     "bitcast_parts": bitcast,
     "batched_while": batched_while,
     "reduce_sum": _reduction(lax.add, lambda dtype: 0),

@@ -1,14 +1,52 @@
 """The choices that only change the speed: whether a kernel pays, and how many runs share a vector."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
+from jax.extend.core import jaxprs_in_params
+
+from varde_jax.backend.fused.analysis import diverges, layouts
 from varde_jax.backend.fused.graph import Block
 from varde_jax.backend.fused.machine import Target
 
+_LARGEST_MATRIX, _LARGEST_PRODUCT = 20, 2**14
+"""The rows of a matrix that is factored, and the terms of a product, beyond which LAPACK and XLA are the faster."""
+
+_LONG_PROGRAM = 2000
+"""The operations beyond which a wide vector only makes the code slow to compile."""
+
 
 def drawback(jaxpr: Any, target: Target) -> str | None:
+    """Why XLA would be the faster, if it would."""
+    if target.triple.startswith("x86") and "+fma" not in target.features.split(","):
+        return "this processor has no fused multiply-add"
+    for eqn in _equations(jaxpr):
+        name, shape = eqn.primitive.name, getattr(eqn.invars[0].aval, "shape", ()) if eqn.invars else ()
+        if name in ("lu", "cholesky", "triangular_solve") and shape[-1] > _LARGEST_MATRIX:
+            return f"XLA is the faster at a linear system of {shape[-1]:,} unknowns"
+        if name == "dot_general":
+            terms = eqn.outvars[0].aval.size * math.prod(
+                shape[i] for i in eqn.params["dimension_numbers"][0][0]
+            )
+            if terms > _LARGEST_PRODUCT:
+                return f"XLA is the faster at a matrix product of {terms:,} terms"
     return None
 
 
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for eqn in jaxpr.eqns:
+        yield eqn
+        for inner in jaxprs_in_params(eqn.params):
+            yield from _equations(inner)
+
+
 def width(graph: Block, target: Target, runs: int) -> int:
-    return min(32, 1 << (runs - 1).bit_length())
+    """Two of the processor's vectors, so that one is worked on while the other waits for a result.
+
+    One is better where the runs of a vector must wait for each other inside the loop of steps.
+    """
+    found, operations = layouts(graph, graph.inputs[-1:]), list(graph.walk())
+    waits = any(depth and each.body and diverges(each, found) for each, depth in operations)
+    widest = target.native * (1 if waits or len(operations) > _LONG_PROGRAM else 2)
+    return min(widest, 1 << (runs - 1).bit_length())

@@ -1,0 +1,73 @@
+"""One function of one run's arrays, played on each back end."""
+
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from varde_jax import backend
+from varde_jax.backend.fused import tuning
+from varde_jax.core.tracing import Jitted
+
+
+def on(name, function, *arrays, width=None):
+    """`function` of each run's rows of `arrays`, as NumPy arrays. `width` is the runs in a kernel's vector."""
+    one = Jitted(lambda arrays, run: function(*(jnp.asarray(each)[run] for each in arrays)))
+    runs = np.arange(len(arrays[0]), dtype=np.int32)
+    with mock.patch.object(tuning, "width", (lambda *_: width) if width else tuning.width):
+        play = jax.jit(lambda arrays: backend.batched(name, one, arrays, own=runs)).lower(arrays)
+    return jax.tree.map(np.asarray, play.compile({"xla_backend_optimization_level": 0})(arrays))
+
+
+def assert_same(got, wanted, ulps=0, atol=0.0):
+    """Leaf by leaf. Zeros must have the same sign unless a tolerance is given, and NaNs need not."""
+    assert jax.tree.structure(got) == jax.tree.structure(wanted)
+    for (path, a), b in zip(jax.tree.leaves_with_path(got), jax.tree.leaves(wanted), strict=True):
+        where = jax.tree_util.keystr(path)
+        assert (a.shape, a.dtype) == (b.shape, b.dtype), where
+        if a.dtype.kind == "f" and (ulps or atol):
+            np.testing.assert_allclose(a, b, ulps * np.finfo(a.dtype).eps, atol, err_msg=where)
+        else:
+            np.testing.assert_array_equal(a, b, where)
+            np.testing.assert_array_equal(np.signbit(a) & (a == 0), np.signbit(b) & (b == 0), where)
+
+
+def assert_agree(function, *arrays, ulps=0, atol=0.0, width=None):
+    assert_same(on("fused", function, *arrays, width=width), on("xla", function, *arrays), ulps, atol)
+
+
+def awkward(dtype):
+    """The values of a type on which arithmetic goes wrong."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        sizes = [
+            0,
+            info.tiny,
+            1e-9,
+            0.5,
+            1,
+            1.5,
+            2,
+            2.5,
+            3,
+            127.5,
+            255,
+            2.0**31,
+            2.0**32,
+            2.0**63,
+            info.max,
+            np.inf,
+        ]
+        return np.array([*sizes, *(-float(each) for each in sizes), np.nan], dtype)
+    info = np.iinfo(dtype)
+    values = [0, 1, 2, 3, 7, info.bits - 1, info.bits, info.bits + 1, 100, info.max - 1, info.max]
+    return np.array(values + [-1, -2, -7, -info.bits, info.min + 1, info.min] * (dtype.kind == "i"), dtype)
+
+
+def pairs(values):
+    """Every pair, as two arrays."""
+    return [each.ravel() for each in np.meshgrid(values, values)]
