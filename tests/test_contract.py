@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from varde_jax import bandit, mdp, tree
+from varde_jax import bandit, mdp, simulate, tree
 from varde_jax.cli.experiment import constructors
 from varde_jax.core.random import Stream
 from varde_jax.engine.batch import on_device
@@ -29,11 +29,6 @@ METHODS = {
 STREAMS = 32
 
 
-def prepared(name):
-    *_, problem, budget, loss = DOMAINS[name.partition(".")[0]]
-    return problem.prepare(METHODS[name](**(ARGUMENTS | CHEAPER).get(name, {})), budget), budget, loss
-
-
 def in_legs(run, streams, marks):
     """Each run's metrics and faults, after advancing from each mark to the next."""
 
@@ -53,12 +48,14 @@ def test_every_domains_methods_are_found():
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_keeps_the_contract(name):
-    run, budget, loss = prepared(name)
+    *_, problem, budget, loss = DOMAINS[name.partition(".")[0]]
+    method = METHODS[name](**(ARGUMENTS | CHEAPER).get(name, {}))
+    run = problem.prepare(method, budget)
     described = run.describe()
     assert set(run.goals) <= set(described)
     with jax.enable_x64(run.needs_float64):
         streams, whole = Stream.from_seed(0).at(np.arange(STREAMS)), np.array([0, budget, budget], np.int32)
-        run = on_device(run)
+        finished, run = run.finished, on_device(run)
         traced = jax.jit(in_legs).trace(run, streams, whole)
 
         for_gpu = traced.lower(lowering_platforms=("cuda",)).as_text()
@@ -71,6 +68,9 @@ def test_a_method_keeps_the_contract(name):
         paused = play(run, streams, np.array([0, budget // 3 + 1, budget], np.int32))[0]
         reversed_ = play(run, jax.tree.map(lambda words: words[::-1], streams), whole)[0]
 
+    every = {"record": described, "checkpoints": [budget // 3 + 1], "per_run": True}
+    fused = simulate(problem, method, budget=budget, runs=STREAMS, backend="fused", **every)
+
     assert not any(marks.any() for marks in faults.values())
     assert np.mean(metrics[loss] < 1e-6) >= 0.9, "it solves an easy problem"
     for metric, bounds in described.items():
@@ -78,3 +78,10 @@ def test_a_method_keeps_the_contract(name):
         assert (values >= bounds.low - 1e-5).all() and (values <= bounds.high + 1e-5).all(), metric
         np.testing.assert_array_equal(paused[metric], values, "a pause changes nothing")
         np.testing.assert_array_equal(reversed_[metric][::-1], values, "runs do not affect each other")
+
+    # Rounding may tip a near tie, after which a run goes its own way.
+    same = [
+        np.isclose(fused.values(metric)[:, -1], values, rtol=1e-4, atol=1e-5).reshape(STREAMS, -1).all(axis=1)
+        for metric, values in finished(metrics).items()
+    ]
+    assert np.all(same, axis=0).mean() >= 0.9, "the fused back end plays the same runs"

@@ -57,10 +57,10 @@ def _graph(program: Program, partitionable: bool) -> Block:
 
 
 @functools.lru_cache(maxsize=_KEPT)
-def _kernel(graph: Block, width: int) -> machine.Kernel:
-    while (source := kernel.source(graph, width, machine.host().native)).too_large and width > 1:
+def _kernel(graph: Block, width: int, target: machine.Target) -> machine.Kernel:
+    while (source := kernel.source(graph, width, target.native)).too_large and width > 1:
         width //= 2
-    return machine.Kernel(source)
+    return machine.Kernel(source, target)
 
 
 @_batch.def_abstract_eval
@@ -70,8 +70,8 @@ def _shapes(*inputs: Any, program: Program, partitionable: bool) -> list[Any]:
 
 
 def _on_cpu(*inputs: Array, program: Program, partitionable: bool) -> list[Array]:
-    graph, runs = _graph(program, partitionable), len(inputs[-1])
-    play = _kernel(graph, tuning.width(graph, machine.host(), runs))
+    graph, target, runs = _graph(program, partitionable), machine.host(), len(inputs[-1])
+    play = _kernel(graph, tuning.width(graph, target, runs), target)
     tables = [np.ascontiguousarray(each.constant) for each in kernel.tables(graph)]
 
     def call(context: Any, outputs: list[Any], *given: Any) -> None:

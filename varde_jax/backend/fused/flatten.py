@@ -51,9 +51,8 @@ def _call(into: Operations, *inputs: Value, jaxpr: Any) -> list[Value]:
             values.update(
                 zip(eqn.outvars, _equation(into, eqn, [read(each) for each in eqn.invars]), strict=True)
             )
-        except Unsupported as refusal:
-            refusal.line = refusal.line or jaxprs.line_of(eqn)
-            raise
+        except Exception as error:  # of any kind, since another version of JAX may break a rewrite in any way
+            raise Unsupported.at(eqn.primitive.name, jaxprs.line_of(eqn), error) from error
     return [read(each) for each in jaxpr.outvars]
 
 
@@ -62,13 +61,13 @@ def _equation(into: Operations, eqn: JaxprEqn, inputs: list[Value]) -> list[Valu
     if name == "reduce":
         parameters["jaxpr"] = flatten(parameters["jaxpr"])
         if any(each.name != "map" for each in parameters["jaxpr"].operations):
-            raise Unsupported("the primitive 'reduce' with a function that is more than arithmetic")
+            raise Unsupported("a function that is more than arithmetic")
     tables = _CONTROL, INSTRUCTIONS, RULES, ELEMENTARY, REWRITES, ALGEBRA
     table = next((each for each in tables if name in each), None)
     if table is None:
-        raise Unsupported(f"the primitive {name!r}")
+        raise Unsupported("")
     if odd := parameters.keys() ^ (() if table is INSTRUCTIONS else _keywords(table[name])):  # type: ignore[index]
-        raise Unsupported(f"the primitive {name!r} with this use of {', '.join(sorted(odd))}")
+        raise Unsupported(f"this use of {', '.join(sorted(odd))}")
     outputs = [_value(each.aval) for each in eqn.outvars]
     if table is _CONTROL:
         made = _CONTROL[name](into, *inputs, **parameters)
@@ -90,7 +89,7 @@ def _equation(into: Operations, eqn: JaxprEqn, inputs: list[Value]) -> list[Valu
         rewritten = _traced(table[name], types, settings, jax.threefry_partitionable.value)  # type: ignore[index]
         made = _call(into, *inputs, jaxpr=rewritten)
     if [(each.shape, each.dtype) for each in made] != [(each.shape, each.dtype) for each in outputs]:
-        raise Unsupported(f"the primitive {name!r} with outputs of these types")
+        raise Unsupported("outputs of these types")
     return outputs if table is ELEMENTARY else made
 
 

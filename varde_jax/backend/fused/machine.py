@@ -79,8 +79,8 @@ def optimised(source: Source, machine: Any) -> Any:
 class Kernel:
     """Compiled code, which is freed with this object."""
 
-    def __init__(self, source: Source) -> None:
-        machine = host().machine()
+    def __init__(self, source: Source, target: Target) -> None:
+        machine = target.machine()
         self._engine, self._scratch = (
             _llvm().create_mcjit_compiler(optimised(source, machine), machine),
             source.scratch,

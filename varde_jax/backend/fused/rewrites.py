@@ -68,7 +68,7 @@ def _scatter(function: str | None) -> Callable[..., Array]:
     ) -> Array:
         numbers, batch = dimension_numbers, indices.shape[:-1]
         if function is None and update_jaxpr is not None:
-            raise Unsupported("the primitive 'scatter' with a function of its own")
+            raise Unsupported("a function of its own")
         updates = jnp.moveaxis(updates, numbers.update_window_dims, range(len(batch), updates.ndim))
         dropped, sizes = (
             (*numbers.inserted_window_dims, *numbers.operand_batching_dims),

@@ -6,15 +6,15 @@ from typing import Any
 
 from jax.extend.core import jaxprs_in_params
 
-from varde_jax.backend.fused.analysis import diverges, layouts
+from varde_jax.backend.fused.analysis import Layout, diverges, layouts
 from varde_jax.backend.fused.graph import Block
 from varde_jax.backend.fused.machine import Target
 
-_LARGEST_MATRIX, _LARGEST_PRODUCT = 20, 2**14
+_LARGEST_MATRIX, _LARGEST_PRODUCT = 16, 2**14
 """The rows of a matrix that is factored, and the terms of a product, beyond which LAPACK and XLA are the faster."""
 
-_LONG_PROGRAM = 2000
-"""The operations beyond which a wide vector only makes the code slow to compile."""
+_LONG_PROGRAM, _LARGE_TABLE = 3000, 4096
+"""The operations beyond which a wide vector is only slow to compile, and the entries at which it waits for memory."""
 
 
 def drawback(jaxpr: Any, target: Target) -> str | None:
@@ -48,5 +48,8 @@ def width(graph: Block, target: Target, runs: int) -> int:
     """
     found, operations = layouts(graph, graph.inputs[-1:]), list(graph.walk())
     waits = any(depth and each.body and diverges(each, found) for each, depth in operations)
-    widest = target.native * (1 if waits or len(operations) > _LONG_PROGRAM else 2)
+    is_large = len(operations) > _LONG_PROGRAM or any(
+        value.size > _LARGE_TABLE for value, layout in found.items() if layout == Layout.RECORDS
+    )
+    widest = target.native * (1 if waits or is_large else 2)
     return min(widest, 1 << (runs - 1).bit_length())
