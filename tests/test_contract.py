@@ -1,5 +1,7 @@
 """One contract for every method of every domain. A new public constructor joins it by being exported."""
 
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -46,6 +48,12 @@ def test_every_domains_methods_are_found():
     assert {"bandit.auto_varde", "bandit.ocba", "tree.uct", "mdp.psrl"} < set(METHODS)
 
 
+def test_no_cache_can_take_one_method_for_another():
+    structures = [jax.tree.structure(make(**ARGUMENTS.get(name, {}))) for name, make in METHODS.items()]
+    for first, second in itertools.combinations(structures, 2):
+        assert first != second or first.node_data()[0] is second.node_data()[0]
+
+
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_keeps_the_contract(name):
     *_, problem, budget, loss = DOMAINS[name.partition(".")[0]]
@@ -83,5 +91,6 @@ def test_a_method_keeps_the_contract(name):
     same = [
         np.isclose(fused.values(metric)[:, -1], values, rtol=1e-4, atol=1e-5).reshape(STREAMS, -1).all(axis=1)
         for metric, values in finished(metrics).items()
+        if metric in described
     ]
     assert np.all(same, axis=0).mean() >= 0.9, "the fused back end plays the same runs"

@@ -19,8 +19,8 @@ TEMPERATURE, FLOOR, BUDGET, RUNS = 2.0, 1.0, 5000, 256
 VARDE = tree.varde(temperature=TEMPERATURE, variance_floor=FLOOR)
 
 
-def ours(budget: int, **options: int) -> Contender:
-    simulate = partial(vj.simulate, PROBLEM, VARDE, budget=budget, runs=RUNS, progress=False, **options)
+def ours(budget: int) -> Contender:
+    simulate = partial(vj.simulate, PROBLEM, VARDE, budget=budget, runs=RUNS, progress=False)
     return Contender(lambda: simulate().estimate("root_estimate").mean, budget * RUNS)
 
 
@@ -35,7 +35,6 @@ def against_baselines() -> None:
 
     contenders = {
         "varde_jax": ours(BUDGET),
-        "varde_jax, chunk_size=16": ours(BUDGET, chunk_size=16),
         "Numba": Contender(lambda: loop().mean(), BUDGET * RUNS),
         **{f"mctx, {runs} at once": muzero(runs) for runs in (1, 8)},
     }

@@ -53,7 +53,15 @@ def test_a_constant_operand_gives_what_any_other_does(dtype):
     constants = values[[0, 1, 6, -6, -1]]
 
     def against(x, ys):
-        return [(applied(binary, x, y), applied(binary, y, x), applied(binary, y, ys[2])) for y in ys]
+        return [
+            (
+                applied(binary, x, y),
+                applied(binary, y, x),
+                applied(binary, y, ys[0]),
+                applied(binary, y, ys[-1]),
+            )
+            for y in ys
+        ]
 
     given = np.tile(constants, (len(values), 1))
     assert_same(

@@ -27,7 +27,7 @@ X86 = "x86_64-unknown-linux-gnu"
 AVX2, SSE = Target(X86, "haswell", "+avx2,+fma"), Target(X86, "x86-64", "")
 CASES = {
     "bandit": (bandit.gaussian(np.linspace(0, 1, 12), 0.5), bandit.auto_varde(), 100),
-    "tree": (tree.synthetic_tree(3, 3), tree.varde(), 100),
+    "tree": (tree.synthetic_tree(), tree.varde(), 100),
     "mdp": (mdp.river_swim(4), mdp.varde(), 300),
 }
 

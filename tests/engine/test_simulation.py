@@ -58,7 +58,7 @@ def test_new_numbers_compile_nothing(compilations):
 def test_host_memory_does_not_grow_with_runs():
     def peak(runs):
         tracemalloc.start()
-        run(bandit.uniform(), bandit.bernoulli([0.5, 0.4]), budget=2, runs=runs)
+        run(bandit.uniform(), bandit.bernoulli([0.5, 0.4]), budget=2, runs=runs, chunk_size=1024)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak

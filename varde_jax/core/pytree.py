@@ -45,7 +45,7 @@ class Pytree:
                 f"{cls.__name__} must not define __init__: declare its parameters as fields, as in `c: float = 1.0`"
             )
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
-        jax.tree_util.register_dataclass(cls)
+        _register(cls)
 
     def __repr__(self) -> str:
         return record_text(self)
@@ -53,3 +53,27 @@ class Pytree:
     def replace(self, **changes: Any) -> Self:
         """Return a copy with the given fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def _register(cls: Any) -> None:
+    """Not by `register_dataclass`, under which two classes with like fields have equal structures.
+
+    JAX's caches would then now and again run one method's compiled code for another.
+    """
+    fields = [field for field in dataclasses.fields(cls) if field.init]
+    fixed, data = (
+        [f.name for f in fields if bool(f.metadata.get("static")) == wanted] for wanted in (True, False)
+    )
+    keys, names = [jax.tree_util.GetAttrKey(name) for name in data], fixed + data
+
+    def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(node, name) for name in data], tuple([getattr(node, name) for name in fixed])
+
+    def with_keys(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        children, constants = flatten(node)
+        return list(zip(keys, children, strict=True)), constants
+
+    def unflatten(constants: tuple[Any, ...], children: Any) -> Any:
+        return cls(**dict(zip(names, (*constants, *children), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, with_keys, unflatten, flatten)

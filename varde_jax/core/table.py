@@ -178,4 +178,8 @@ def _flat(index: Array, runs: int) -> Array:
 
 
 def _runs_last(array: Array, batched: bool, runs: int) -> Array:
-    return jnp.moveaxis(array, 0, -1) if batched else jnp.broadcast_to(array[..., None], (*array.shape, runs))
+    return (
+        jnp.moveaxis(array, 0, -1)
+        if batched
+        else jnp.broadcast_to(jnp.expand_dims(array, -1), (*jnp.shape(array), runs))
+    )

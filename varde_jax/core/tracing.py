@@ -208,7 +208,9 @@ class Jitted:
         with unchanging():
             _, known = _unchanging.get()  # type: ignore[misc]
             # JAX keeps a function's traces for as long as the function lives, so this one goes with the block.
-            function = known.setdefault((self, *static.items()), functools.partial(self.plain, **static))
+            # A structure's hash tells a user's dataclasses apart, where its equality may not.
+            key = self, hash(jax.tree.structure(arguments)), *static.items()
+            function = known.setdefault(key, functools.partial(self.plain, **static))
             with afresh():
                 trace = Trace(*jax.make_jaxpr(function, return_shape=True)(*arguments))
             return trace

@@ -68,10 +68,9 @@ def _equation(into: Operations, eqn: JaxprEqn, inputs: list[Value]) -> list[Valu
         raise Unsupported("")
     if odd := parameters.keys() ^ (() if table is INSTRUCTIONS else _keywords(table[name])):  # type: ignore[index]
         raise Unsupported(f"this use of {', '.join(sorted(odd))}")
+    made = _CONTROL[name](into, *inputs, **parameters) if table is _CONTROL else []
     outputs = [_value(each.aval) for each in eqn.outvars]
-    if table is _CONTROL:
-        made = _CONTROL[name](into, *inputs, **parameters)
-    elif table is INSTRUCTIONS or table is RULES:
+    if table is INSTRUCTIONS or table is RULES:
         into.append(
             Operation(name, inputs, outputs, parameters)
             if table is RULES
@@ -83,7 +82,7 @@ def _equation(into: Operations, eqn: JaxprEqn, inputs: list[Value]) -> list[Valu
         function = _elementary(ELEMENTARY[name], scalars, tuple(parameters.items()))
         into.append(Operation("map", inputs, outputs, {"function": function}))
         made = [Value(out.shape, each.dtype) for out, each in zip(outputs, function.outputs, strict=True)]
-    else:
+    elif table is not _CONTROL:
         types = tuple((each.shape, each.dtype) for each in inputs)
         settings = tuple((key, tuple(x) if isinstance(x, list) else x) for key, x in parameters.items())
         rewritten = _traced(table[name], types, settings, jax.threefry_partitionable.value)  # type: ignore[index]
