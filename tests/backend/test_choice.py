@@ -85,9 +85,10 @@ def test_an_unknown_primitive_or_parameter_is_refused():
         lambda x: lax.scan(lambda a, b: (a + b, a), 0.0, x),
     ):
         jaxpr = jax.make_jaxpr(function)(np.ones(3))
-        jaxpr.eqns[-1].params["novelty"] = 1
+        *others, last = jaxpr.eqns
+        novel = jaxpr.jaxpr.replace(eqns=[*others, last.replace(params=last.params | {"novelty": 1})])
         with pytest.raises(Unsupported, match="novelty"):
-            flatten(jaxpr)
+            flatten(novel)
 
 
 def test_a_rewrite_that_a_newer_jax_breaks_costs_only_speed(monkeypatch):

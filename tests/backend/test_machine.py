@@ -51,7 +51,8 @@ def test_code_for_each_processor_is_vectorised_and_calls_nothing(case, target, i
         machine.optimised(kernel.source(graph, target.native, target.native), compiler)
     )
     assert re.search(instruction, text)
-    assert not re.search(r"^\s+(callq?|blr?)\s", text, re.MULTILINE)
+    assert not re.search(r"^\s+(callq?|blr?)\s", text.partition("enter:")[0], re.MULTILINE)
+    assert re.search(r"ldmxcsr|msr\s+FPCR", text)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
@@ -114,3 +115,23 @@ def test_many_compilations_do_not_grow_the_process():
     for _ in range(200):
         machine.Kernel(source, machine.host())
     assert programs.mappings() < before + 50
+
+
+def test_machine_code_is_kept_on_disk_and_checked(tmp_path, monkeypatch):
+    source, compiled = kernel.source(simplify(flatten(jax.make_jaxpr(jnp.sin)(0.0))), 1, 4), []
+    optimised = machine.optimised
+    monkeypatch.setattr(machine, "optimised", lambda *given: compiled.append(1) or optimised(*given))
+
+    def sine():
+        machine.Kernel(source, machine.host())([np.ones(1, np.float32), got := np.zeros(1, np.float32)], 1)
+        assert got == np.float32(np.sin(1.0))
+        return len(compiled)
+
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    try:
+        assert [sine(), sine()] == [1, 1]
+        (file,) = tmp_path.glob("kernels/*")
+        file.write_bytes(file.read_bytes()[:-9])
+        assert [sine(), sine()] == [2, 2]
+    finally:
+        jax.config.update("jax_compilation_cache_dir", None)

@@ -15,8 +15,8 @@ from varde_jax.bandit.learner import Frame, Learner
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.record import Record
 from varde_jax.bandit.standings import Totals
+from varde_jax.core.files import replacing
 from varde_jax.engine.description import describe, differences, kind_of
-from varde_jax.engine.files import replacing
 
 KIND, FORMAT = "varde-jax live experiment", 2
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
+from varde_jax.core.files import replacing
 from varde_jax.engine.estimate import Estimate
-from varde_jax.engine.files import replacing
 
 _GREEK = re.findall(
     r"\w+",

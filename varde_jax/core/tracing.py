@@ -81,7 +81,9 @@ class Program:
 
     @classmethod
     def of(cls, jaxpr: Jaxpr) -> "Program":
-        """The program of a jaxpr."""
+        """The program of a jaxpr, without the constants that one holds from JAX 0.11."""
+        if getattr(jaxpr, "consts", None):
+            jaxpr = jaxpr.with_consts(())  # type: ignore[attr-defined, unused-ignore]
         return cls(jaxpr, digest(jaxpr))
 
 

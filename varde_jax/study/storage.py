@@ -15,8 +15,8 @@ from typing import Any
 import filelock
 import numpy as np
 
+from varde_jax.core.files import replacing
 from varde_jax.core.protocol import Metric
-from varde_jax.engine.files import replacing
 from varde_jax.engine.result import Result
 from varde_jax.engine.tally import Tally
 from varde_jax.study.design import Labels, key_of

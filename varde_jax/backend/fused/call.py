@@ -72,10 +72,12 @@ def _shapes(*inputs: Any, program: Program, partitionable: bool) -> list[Any]:
 def _on_cpu(*inputs: Array, program: Program, partitionable: bool) -> list[Array]:
     graph, target, runs = _graph(program, partitionable), machine.host(), len(inputs[-1])
     play = _kernel(graph, tuning.width(graph, target, runs), target)
+    given = [*(x.shape for x in inputs[:-1]), inputs[-1].shape[1:]]
+    assert given == [each.shape for each in graph.inputs], "a kernel trusts the sizes of its arrays"
     tables = [np.ascontiguousarray(each.constant) for each in kernel.tables(graph)]
 
-    def call(context: Any, outputs: list[Any], *given: Any) -> None:
-        play([*tables, *map(np.asarray, (*given, *outputs))], runs)
+    def call(context: Any, outputs: list[Any], *arrays: Any) -> None:
+        play([*tables, *map(np.asarray, (*arrays, *outputs))], runs)
 
     shapes = _shapes(*inputs, program=program, partitionable=partitionable)
     plain = [x if isinstance(x.dtype, np.dtype) else jax.random.key_data(x) for x in inputs]

@@ -167,6 +167,12 @@ def digamma(x: Array) -> Array:
     return jnp.where((x <= 0) & (x == lax.floor(x)), np.nan, y).astype(x.dtype)
 
 
+def sinpi(x: Array) -> Array:
+    whole = rounded(x, rounding_method=lax.RoundingMethod.TO_NEAREST_EVEN)
+    y = lax.sin(np.pi * (x - whole).astype(np.float64)).astype(x.dtype)
+    return jnp.where(x == whole, 0 * x, jnp.where(whole / 2 == lax.floor(whole / 2), y, -y))
+
+
 def nextafter(x: Array, y: Array) -> Array:
     one = jnp.ones_like(_bits(x))
     moved = lax.bitcast_convert_type(_bits(x) + jnp.where((x < y) == (x > 0), one, -one), x.dtype)
@@ -205,6 +211,7 @@ ELEMENTARY: dict[str, Callable[..., Any]] = {
     "erfc": erfc,
     "erf_inv": erf_inv,
     "digamma": digamma,
+    "sinpi": sinpi,
     "nextafter": nextafter,
     "sign": sign,
     "round": rounded,

@@ -27,7 +27,16 @@ _CALLS = {
 
 _HINTS = {
     # Where arrays live, and promises that only allow a faster way.
-    *("sharding", "out_sharding", "indices_are_sorted", "unique_indices", "is_stable", "precision", "unroll"),
+    *(
+        "sharding",
+        "out_sharding",
+        "indices_are_sorted",
+        "unique_indices",
+        "is_stable",
+        "precision",
+        "accuracy",
+        "unroll",
+    ),
     # What the type of the output says too.
     *("weak_type", "new_dtype", "new_sizes", "name"),
     # How a call is compiled or transformed.
@@ -37,7 +46,7 @@ _HINTS = {
 }
 """Parameters that change no result."""
 
-_DEFAULTS = {"accuracy": None, "out_dtype": None, "num_streams": 1, "order": None, "update_consts": ()}
+_DEFAULTS = {"out_dtype": None, "num_streams": 1, "order": None, "update_consts": ()}
 """Parameters that are covered at this value only."""
 
 

@@ -73,6 +73,6 @@ def source(graph: Block, width: int, native: int) -> Source:
         for home, array in zip(homes[len(own) :], Scope(b, rest, given).run(), strict=True):
             fill([(home, array)])
 
-    head = 'define void @play(ptr %arrays, ptr noalias %scratch, i32 %runs) nounwind "probe-stack"="inline-asm" {'
+    head = 'define void @play(ptr %arrays, ptr noalias %scratch, i32 %runs) noinline nounwind "probe-stack"="inline-asm" {'
     text = "\n".join([*b.declared, head, "entry:", *b.stack, *b.lines, "ret void", "}"])
     return Source(text, b.scratch, max(b.scratch, *(home.size * width for home in homes)) > _MOST_BYTES)

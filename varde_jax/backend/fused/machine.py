@@ -6,8 +6,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from varde_jax.backend.fused.cache import remembered
 from varde_jax.backend.fused.graph import Unsupported
 from varde_jax.backend.fused.kernel import Source
+
+
+_ENTER = """
+define void @enter(ptr %arrays, ptr %scratch, i32 %runs) nounwind {{
+  {flush}
+  call void @play(ptr %arrays, ptr %scratch, i32 %runs)
+  {restore}
+  ret void
+}}"""
+_X86 = _ENTER.format(
+    flush="""%usual = alloca i32
+  %changed = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %usual)
+  %mode = load i32, ptr %usual
+  %flushing = or i32 %mode, u0x8040
+  store i32 %flushing, ptr %changed
+  call void @llvm.x86.sse.ldmxcsr(ptr %changed)""",
+    restore="call void @llvm.x86.sse.ldmxcsr(ptr %usual)",
+)
+_ARM = _ENTER.format(
+    flush="""%mode = call i64 @llvm.aarch64.get.fpcr()
+  %flushing = or i64 %mode, u0x1000000
+  call void @llvm.aarch64.set.fpcr(i64 %flushing)""",
+    restore="call void @llvm.aarch64.set.fpcr(i64 %mode)",
+)
+"""As in XLA, subnormal numbers count as zero. They would otherwise be slow, and wrong in `elementary`."""
 
 
 class Target(NamedTuple):
@@ -63,7 +90,9 @@ def host() -> Target:
 def optimised(source: Source, machine: Any) -> Any:
     """A module in a context of its own, so that all its memory goes when it does."""
     llvm = _llvm()
-    module = llvm.parse_assembly(source.text, llvm.create_context())
+    module = llvm.parse_assembly(
+        source.text + (_X86 if machine.triple.startswith("x86") else _ARM), llvm.create_context()
+    )
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     # The text is vectorised and fused already. LLVM's whole pipeline compiles slower and gains nothing.
@@ -80,14 +109,17 @@ class Kernel:
     """Compiled code, which is freed with this object."""
 
     def __init__(self, source: Source, target: Target) -> None:
-        machine = target.machine()
+        llvm, machine = _llvm(), target.machine()
+        description = f"{llvm.llvm_version_info} {target} {source.text}"
+        code = remembered(description, lambda: machine.emit_object(optimised(source, machine)))
         self._engine, self._scratch = (
-            _llvm().create_mcjit_compiler(optimised(source, machine), machine),
+            llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine),
             source.scratch,
         )
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         kind = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)
-        self._play = kind(self._engine.get_function_address("play"))
+        self._play = kind(self._engine.get_function_address("enter"))
 
     def __call__(self, arrays: list[np.ndarray], runs: int) -> None:
         """Play a batch, without Python's lock."""
