@@ -60,8 +60,8 @@ CASES = {  # a problem, a method, the budget, and the runs that keep a core's ke
 }
 
 
-def play(name: str, **options: str) -> None:
-    problem, method, budget, runs = CASES[name]
+def play(name: str, runs: int, **options: str) -> None:
+    problem, method, budget, _ = CASES[name]
     vj.simulate(problem, method, budget=budget, runs=runs, progress=False, **options)
 
 
@@ -77,12 +77,12 @@ def main(revision: str | None = None) -> None:
         rows, sides = [], ["fused", revision or "XLA"]
         with spawn.Pool(1, use_cores, (1,)) as theirs:
             for name, (*_, budget, runs) in CASES.items():
-                calls = (
-                    partial(ours.apply, play, (name,), {"backend": "fused"}),
-                    partial(theirs.apply, play, (name,), {} if revision else {"backend": "xla"}),
-                )
+                fewer, xla = max(runs // 4, 512), {} if revision else {"backend": "xla"}  # still whole chunks
                 contenders = {
-                    side: Contender(call, budget * runs) for side, call in zip(sides, calls, strict=True)
+                    "new": Contender(
+                        partial(ours.apply, play, (name, runs), {"backend": "fused"}), budget * runs
+                    ),
+                    "old": Contender(partial(theirs.apply, play, (name, fewer), xla), budget * fewer),
                 }
                 new, old = race(contenders, rounds=3, clock=time.perf_counter).values()
                 rows.append(

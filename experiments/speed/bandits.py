@@ -28,7 +28,7 @@ wall_race = partial(race, clock=time.perf_counter)
 
 
 def standard_runs() -> int:
-    return 2**13 if jax.default_backend() == "cpu" else 2**21
+    return 2**15 if jax.default_backend() == "cpu" else 2**21
 
 
 def ours(method: bandit.Method, instance: Instance = BAI1, scale: float = 1) -> Contender:
@@ -44,8 +44,8 @@ def against_baselines() -> None:
 
     def obvious(batch: int) -> Contender:
         run = partial(obvious_jax, means, TEMPERATURE, FLOOR, budget=budget, runs=batch)
-        keys = jax.random.split(jax.random.key(0), runs // 2 // batch)
-        return Contender(lambda: np.mean([float(run(key)) for key in keys]), runs // 2 * budget)
+        keys = jax.random.split(jax.random.key(0), runs // 8 // batch)
+        return Contender(lambda: np.mean([float(run(key)) for key in keys]), runs // 8 * budget)
 
     contenders = {
         "varde_jax": ours(VARDE),
@@ -54,10 +54,10 @@ def against_baselines() -> None:
         ),
         **{
             f"obvious JAX, {batch:,} runs at once": obvious(batch)
-            for batch in (runs // 64, runs // 16, runs // 2)
+            for batch in (runs // 256, runs // 64, runs // 8)
         },
     }
-    timings = wall_race(contenders, rounds=15)
+    timings = wall_race(contenders, rounds=7)
     rows = [
         [
             name,
@@ -71,7 +71,7 @@ def against_baselines() -> None:
 
 
 def simulate_varde() -> None:
-    vj.simulate(BAI1.problem, VARDE, budget=BAI1.budget, runs=2**15, progress=False)
+    vj.simulate(BAI1.problem, VARDE, budget=BAI1.budget, runs=2**18, progress=False)
 
 
 def across_cores() -> None:
@@ -79,7 +79,7 @@ def across_cores() -> None:
     spawn = multiprocessing.get_context("spawn")
     with spawn.Pool(1, use_cores, (1,)) as one, spawn.Pool(1, use_cores, (2,)) as two:
         contenders = {
-            name: Contender(partial(pool.apply, simulate_varde), 2**15 * BAI1.budget)
+            name: Contender(partial(pool.apply, simulate_varde), 2**18 * BAI1.budget)
             for name, pool in {"1": one, "2": two}.items()
         }
         timings = wall_race(contenders, rounds=9)

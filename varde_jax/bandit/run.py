@@ -189,7 +189,7 @@ def learn(
     arms = arms.replace(moments=table.write(arms.moments, arm, after), step=arms.step + 1)
     pull = Pull(arm, arms.origin + reward, reward, arms.replace(moments=after, step=None))
     updated = method.update(state, arms, pull)
-    if jax.tree.structure(updated) != jax.tree.structure(state):
+    if len({jax.tree.structure(updated), jax.tree.structure(state)}) > 1:
         raise ValueError(
             f"method.update must return a state like that of method.init, got {type(updated).__name__}"
         )

@@ -85,13 +85,15 @@ def expm1(x: Array) -> Array:
 
 def _logarithm(x: Array, finish: Callable[[Array, Array], Array]) -> Array:
     """`finish(k, log m)`, where x = 2ᵏ·m and m is near 1."""
-    digits = np.finfo(x.dtype).nmant
+    digits, tiny = np.finfo(x.dtype).nmant, np.finfo(x.dtype).tiny
     power = (_bits(x) - _bits(jnp.asarray(0.5**0.5, x.dtype))) >> digits
     f = lax.bitcast_convert_type(_bits(x) - (power << digits), x.dtype) - 1
     s = f / (2 + f)  # log(1 + f) = 2·artanh s, and 2s = f − s·f
     series = polynomial(s * s, *(2 / n for n in range(3, _by_precision(x, 11, 23), 2)))
     y = finish(power.astype(np.int32).astype(x.dtype), fma(s, fma(s * s, series, -f), f))
-    return jnp.where(x > 0, jnp.where(x < np.inf, y, x), jnp.where(x == 0, -np.inf, np.nan).astype(x.dtype))
+    return jnp.where(
+        x >= tiny, jnp.where(x < np.inf, y, x), jnp.where(x > -tiny, -np.inf, np.nan).astype(x.dtype)
+    )
 
 
 def log(x: Array) -> Array:

@@ -16,6 +16,11 @@ _DEEPEST = 100
 """The most operations that wait in one array. Reading it recurses through them."""
 
 
+def _kept(array: Array) -> Array:
+    """A small array is computed at once."""
+    return in_registers(array) if array.size <= (1 if isinstance(array, Stored) else FEW) else array
+
+
 class Scope:
     """One block being lowered.
 
@@ -50,7 +55,7 @@ class Scope:
                 del self.arrays[value]
             for value, array in zip(operation.outputs, outputs, strict=True):
                 if value in last:
-                    self.arrays[value] = in_registers(array) if value.size <= FEW else array
+                    self.arrays[value] = _kept(array)
             for value in operation.outputs:
                 if value in last and self._is_due(operation, self.arrays[value]):
                     self.store(value)
@@ -154,6 +159,11 @@ class Scope:
         assert body is not None
         captured = body.captured()
         self.settle([*captured, *firsts])
+        # What the loop steps through is read from memory, since no instruction indexes registers.
+        taken = {each.inputs[0] for each in body.operations if each.name == "take"}
+        for value in captured:
+            if value in taken and not isinstance(self.arrays[value], Stored) and 1 < value.size <= FEW:
+                self.store(value)
         state = [
             self._writable(value, result, [*captured, *firsts[:place], *firsts[place + 1 :]])
             for place, (value, result) in enumerate(zip(firsts, operation.outputs, strict=True))
@@ -167,7 +177,7 @@ class Scope:
         with b.loop(b.any(going)) as again:
             if masked:
                 b.mask = running.load(literal(0))
-            inputs = [in_registers(each) if each.size <= FEW else each for each in state]
+            inputs = map(_kept, state)
             given = {value: self.arrays[value] for value in captured} | dict(
                 zip(body.inputs, inputs, strict=True)
             )

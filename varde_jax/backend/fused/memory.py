@@ -8,7 +8,7 @@ from varde_jax.backend.fused.lanes import Lanes
 from varde_jax.backend.fused.text import Word, literal, scalar_type
 
 FEW = 8
-"""The most entries that live in registers, where an index that is not known picks one by comparisons."""
+"""The most entries that live in registers, where a run's own index picks one by comparisons."""
 
 SHORT = 32
 """The most entries that are written out one by one, and kept on the stack."""
@@ -140,7 +140,7 @@ class Buffer:
             self._write(b.typed(word), self._address(place))
 
     def _by_comparisons(self, place: Word) -> bool:
-        return place.known is None and self.size <= FEW and self.layout != Layout.RECORDS
+        return place.varies and self.size <= FEW and self.layout != Layout.RECORDS
 
     def _by_permutation(self) -> bool:
         b, is_short = self.b, self.size <= 2 * self.b.native and self._cell.itemsize == 4

@@ -6,6 +6,7 @@ from typing import Any
 
 from jax.extend.core import jaxprs_in_params
 
+from varde_jax.backend.fused.algebra import ALGEBRA
 from varde_jax.backend.fused.analysis import Layout, diverges, layouts
 from varde_jax.backend.fused.graph import Block
 from varde_jax.backend.fused.machine import Target
@@ -22,8 +23,9 @@ def drawback(jaxpr: Any, target: Target) -> str | None:
     if target.triple.startswith("x86") and "+fma" not in target.features.split(","):
         return "this processor has no fused multiply-add"
     for eqn in _equations(jaxpr):
-        name, shape = eqn.primitive.name, getattr(eqn.invars[0].aval, "shape", ()) if eqn.invars else ()
-        if name in ("lu", "cholesky", "triangular_solve") and shape[-1] > _LARGEST_MATRIX:
+        name = eqn.primitive.name
+        shape: Any = eqn.invars[0].aval.shape if name in ALGEBRA else None
+        if name in ALGEBRA and name != "dot_general" and shape[-1] > _LARGEST_MATRIX:
             return f"XLA is the faster at a linear system of {shape[-1]:,} unknowns"
         if name == "dot_general":
             terms = eqn.outvars[0].aval.size * math.prod(
