@@ -16,7 +16,9 @@ def on(name, function, *arrays, width=None):
     one = Jitted(lambda arrays, run: function(*(jnp.asarray(each)[run] for each in arrays)))
     runs = np.arange(len(arrays[0]), dtype=np.int32)
     with mock.patch.object(tuning, "width", (lambda *_: width) if width else tuning.width):
-        play = jax.jit(lambda arrays: backend.batched(name, one, arrays, own=runs)).lower(arrays)
+        play = jax.jit(
+            lambda arrays: backend.batched(name, jax.default_backend(), one, arrays, own=runs)
+        ).lower(arrays)
     return jax.tree.map(np.asarray, play.compile({"xla_backend_optimization_level": 0})(arrays))
 
 

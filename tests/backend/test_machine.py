@@ -48,7 +48,7 @@ def test_code_for_each_processor_is_vectorised_and_calls_nothing(case, target, i
     graph = simplify(flatten(trace_job(make_job(problem, method, budget=budget, seed=0)).jaxpr))
     compiler = target.machine()
     text = compiler.emit_assembly(
-        machine.optimised(kernel.source(graph, target.native, target.native), compiler)
+        machine.optimised(kernel.source(graph, target.native, target.native).text + target.enter, compiler)
     )
     assert re.search(instruction, text)
     assert not re.search(r"^\s+(callq?|blr?)\s", text.partition("enter:")[0], re.MULTILINE)

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 
 
@@ -12,4 +14,4 @@ def assert_same_study(first, second):
         )
         assert ours._metrics == theirs._metrics
         for name in ours.metrics:
-            np.testing.assert_equal(vars(ours._tallies[name]), vars(theirs._tallies[name]))
+            np.testing.assert_equal(astuple(ours._tallies[name]), astuple(theirs._tallies[name]))

@@ -37,9 +37,9 @@ def contents(folder):
 @pytest.fixture
 def played(monkeypatch):
     """The ranges of runs that are played."""
-    ranges, play = [], running.play_chunks
+    ranges, play = [], running.sum_chunks
     monkeypatch.setattr(
-        running, "play_chunks", lambda job, runs, rest: ranges.append(runs) or play(job, runs, rest)
+        running, "sum_chunks", lambda job, runs, rest: ranges.append(runs) or play(job, runs, rest)
     )
     return ranges
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from varde_jax import tree
 from varde_jax.engine.batch import on_device
-from varde_jax.engine.chunks import bytes_per_run, plan_chunks
+from varde_jax.engine.chunks import Footprint, footprint, plan_chunks
 from varde_jax.paper import tree_search as paper
 from varde_jax.tree.confidence import UCT
 from varde_jax.tree.storage import tree_bytes
@@ -68,7 +68,7 @@ def test_chunks_of_sailing_trees_hold_two_gigabytes(workers):
     for method in paper.methods("sailing").values():
         run, size = problem.prepare(method, budget), tree_bytes(problem, method, budget)
         chunk, _ = plan_chunks(
-            run, size, runs=100, chunk_size=None, workers=workers, device=jax.devices("cpu")[0]
+            run, Footprint(size, 1), runs=100, chunk_size=None, workers=workers, device=jax.devices("cpu")[0]
         )
         assert 2**30 < chunk * workers * size <= 2**31
 
@@ -86,7 +86,7 @@ def test_the_size_of_a_search_follows_a_changed_global(monkeypatch):
 
     def sizes():
         run = on_device(problem.prepare(method, 100))
-        return np.array([tree_bytes(problem, method, 100), bytes_per_run(run, (100,), ())])
+        return np.array([tree_bytes(problem, method, 100), footprint(run, (100,), ()).bytes])
 
     before = sizes()
     monkeypatch.setitem(globals(), "SUMMARY_WORDS", 20)

@@ -1,11 +1,12 @@
 """Two ways to play a batch of runs, and the choice between them. Neither knows what a run is about."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from jax import Array
 
-from varde_jax.backend import xla
+from varde_jax.backend import trust, xla
 from varde_jax.backend.fused import call as fused
 from varde_jax.backend.fused.graph import Unsupported
 from varde_jax.core.tracing import Jitted, Trace
@@ -20,7 +21,7 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose(asked: str, platform: str, trace: Callable[[], Trace], begun: str | None = None) -> Choice:
+def choose(asked: str, device: Any, trace: Callable[[], Trace], begun: str | None = None) -> Choice:
     """The back end for the run that `trace` gives. The number of runs has no say, so it changes none of them.
 
     Args:
@@ -33,18 +34,21 @@ def choose(asked: str, platform: str, trace: Callable[[], Trace], begun: str | N
     if kept.name == "xla":
         return kept
     try:
-        drawback = fused.drawback(platform, trace)
+        drawback = fused.drawback(device, trace)
     except Unsupported as refusal:
         if asked == "fused":
             raise ValueError(
                 f'the fused back end does not cover {refusal}: use backend="auto" or "xla"'
             ) from None
         return Choice("xla", f"the fused back end does not cover {refusal}")
+    if asked == "auto" and device.platform != "cpu" and (doubt := trust.doubt(device)):
+        return Choice("xla", doubt)
     if kept.name == "fused":
         return kept
     return Choice("xla", drawback) if drawback else Choice("fused", "it covers the run")
 
 
-def batched(name: str, function: Jitted, *arguments: Any, own: Array, **static: Any) -> Any:
-    """`function(*arguments, row, **static)` for each row of `own`, stacked, on a back end that was chosen for it."""
-    return {"xla": xla.batched, "fused": fused.batched}[name](function, arguments, own, static)
+def batched(name: str, platform: str, function: Jitted, *arguments: Any, own: Array, **static: Any) -> Any:
+    """`function(*arguments, row, **static)` for each row of `own`, stacked, on a back end that `choose` gave."""
+    play: dict[str, Any] = {"xla": xla.batched, "fused": partial(fused.batched, platform=platform)}
+    return play[name](function, arguments, own, static)

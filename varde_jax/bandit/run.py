@@ -101,7 +101,7 @@ class BanditRun(Run):
         run = self.replace(method=at_arms(self.method, setup.labels))
         schedule = self.method.phase_ends(len(self.gaps), self.budget)
         if schedule is None:
-            return setup, table.repeat(_pull, (run, setup), progress, start, stop)
+            return setup, table.repeat(_pull, (run, setup), progress, start, stop, long=True)
         ends = jnp.asarray(schedule, jnp.int32)
         first, last = jnp.sum(ends <= start), jnp.minimum(jnp.sum(ends <= stop) + 1, len(ends))
         limits = jnp.int32(start), jnp.int32(stop), ends
@@ -202,7 +202,7 @@ def _phase(
     """The pulls of one phase that fall in [start, stop), and the phase's end if that is reached."""
     run, setup, (start, stop, ends) = constants
     begin = jnp.maximum(start, jnp.where(phase > 0, ends[phase - 1], 0))
-    progress = table.repeat(_pull, (run, setup), progress, begin, jnp.minimum(stop, ends[phase]))
+    progress = table.repeat(_pull, (run, setup), progress, begin, jnp.minimum(stop, ends[phase]), long=True)
     ended = run.method.end_phase(progress.method, run._arms(progress.moments, ends[phase]), phase)
     method = jax.tree.map(partial(jnp.where, ends[phase] <= stop), ended, progress.method)
     return progress._replace(method=method)

@@ -16,7 +16,7 @@ from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
 from varde_jax.core.extremes import NO_ENTRY, first_extreme
-from varde_jax.core.fences import fence
+from varde_jax.core.fences import fence, steps
 from varde_jax.core.random import Stream
 
 __all__ = ["argmax", "read", "write"]
@@ -88,12 +88,15 @@ def _total_batched(runs: int, batched: list[bool], table: Array) -> tuple[Array,
     return table.T.sum(axis=0), True
 
 
-def repeat(body: Callable[[C, T, Array], T], constants: C, state: T, start: Any, stop: Any) -> T:
+def repeat(
+    body: Callable[[C, T, Array], T], constants: C, state: T, start: Any, stop: Any, *, long: bool = False
+) -> T:
     """Apply `state = body(constants, state, step)` for each step in [start, stop).
 
     Under `jax.vmap` this is a loop over a batched body with the runs on the last axis, and `step` stays one
     scalar for all of them, so a `lax.cond` on it skips real work. With Python ints as bounds the loop is a
     `lax.scan`. `body` must take all arrays through its arguments, and the runs must share the bounds.
+    A `long` loop is one of `fences.steps`.
     """
     fixed = isinstance(start, int) and isinstance(stop, int)
 
@@ -102,7 +105,7 @@ def repeat(body: Callable[[C, T, Array], T], constants: C, state: T, start: Any,
             return step_function(constants, state, step.astype(jnp.int32))
 
         first, last = bounds or (start, stop)
-        return lax.fori_loop(first, last, one_step, state)
+        return steps(one_step, first, last, state) if long else lax.fori_loop(first, last, one_step, state)
 
     @custom_vmap
     def run(constants: C, state: T, bounds: tuple[Any, ...]) -> T:

@@ -87,6 +87,14 @@ class Program:
         return cls(jaxpr, digest(jaxpr))
 
 
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """A jaxpr's equations, at any depth."""
+    for eqn in jaxpr.eqns:
+        yield eqn
+        for inner in jaxprs_in_params(eqn.params):
+            yield from equations(inner)
+
+
 def constants(jaxpr: Any) -> Iterator[Any]:
     """The arrays that a closed jaxpr holds, at any depth."""
     yield from getattr(jaxpr, "consts", ())
@@ -161,6 +169,21 @@ class Trace(NamedTuple):
     out_info: Any
 
 
+class Compiled(NamedTuple):
+    """XLA's `executable`, and the `function` of a `Jitted`'s arguments that runs it."""
+
+    executable: Any
+    function: Callable[..., Any]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    def bytes(self) -> int:
+        """The memory that a call takes on each device."""
+        account = self.executable.memory_analysis()
+        return account.argument_size_in_bytes + account.temp_size_in_bytes + account.output_size_in_bytes
+
+
 class Jitted:
     """Like `jax.jit(function)`. Its keyword arguments are static, and its positional ones are pytrees of arrays."""
 
@@ -193,10 +216,11 @@ class Jitted:
             return Trace(traced.jaxpr, traced.out_info)
         return self._fresh(arguments, static)
 
-    def compile(self, options: dict[str, Any], *arguments: Any, **static: Any) -> Callable[..., Any]:
+    def compile(self, options: dict[str, Any], *arguments: Any, **static: Any) -> Compiled:
         """The code as it is now, compiled with XLA's `options`, as a function of arguments like these."""
         if is_ours(arguments):
-            return self._ours.lower(*arguments, **static).compile(options)
+            compiled = self._ours.lower(*arguments, **static).compile(options)
+            return Compiled(compiled, compiled)
         trace = self._fresh(arguments, static)
         program = Program.of(trace.jaxpr.jaxpr)
         constants, structure = (
@@ -204,7 +228,10 @@ class Jitted:
             jax.tree.structure(trace.out_info),
         )
         compiled = self._evaluate.lower(program, constants, *jax.tree.leaves(arguments)).compile(options)
-        return lambda *given: jax.tree.unflatten(structure, compiled(constants, *jax.tree.leaves(given)))
+        return Compiled(
+            compiled,
+            lambda *given: jax.tree.unflatten(structure, compiled(constants, *jax.tree.leaves(given))),
+        )
 
     def _fresh(self, arguments: tuple[Any, ...], static: dict[str, Any]) -> Trace:
         with unchanging():

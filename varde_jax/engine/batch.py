@@ -61,6 +61,7 @@ def play_batch(
     checkpoints: tuple[int, ...],
     names: tuple[str, ...],
     backend: str = "xla",
+    platform: str = "cpu",
     mesh: Mesh | None = None,
 ) -> Outcome:
     """Play the runs with the given `run_indices`.
@@ -69,7 +70,7 @@ def play_batch(
     """
 
     def batch(run: Run, root: Stream, indices: Array) -> Outcome:
-        return batched(backend, play, run, root, own=indices, checkpoints=checkpoints, names=names)
+        return batched(backend, platform, play, run, root, own=indices, checkpoints=checkpoints, names=names)
 
     if mesh is None:
         return batch(run, root, indices)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -35,8 +35,8 @@ _ACCELERATOR_CHUNK = 2**20
 _COPIES = 2
 """XLA may hold a second copy of a state, as when it turns the runs' axis from first to last."""
 
-_LARGEST_CHUNK = 2**33
-"""The most bytes of state in a chunk, so that an int32 can index every word of it."""
+_MOST_ROWS = 2**31 - 1
+"""XLA's batch reaches the rows of all its runs' tables through one int32."""
 
 NARROWEST = 2
 """A batch of one compiles to other code, with other rounding, so a batch is never narrower than this."""
@@ -47,15 +47,35 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def bytes_per_run(run: Run, checkpoints: tuple[int, ...], names: tuple[str, ...]) -> int:
-    """The memory that one run's state and outcome take."""
+def default_devices() -> list[Any]:
+    """The devices of this process that JAX uses unless told otherwise."""
+    chosen = jax.default_device.value
+    return [chosen] if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
+
+
+class Footprint(NamedTuple):
+    """The bytes that one run's state and outcome take, and the rows of its longest table."""
+
+    bytes: int
+    rows: int
+
+
+def footprint(run: Run, checkpoints: tuple[int, ...], names: tuple[str, ...]) -> Footprint:
+    """From the shapes alone."""
     state, metrics = _unplayed.trace(run, Stream.from_seed(0)).out_info
-    return _size(state) + len(checkpoints) * _size([metrics[name] for name in names])
+    rows = max((leaf.shape[0] for leaf in jax.tree.leaves(state) if leaf.shape), default=1)
+    return Footprint(_size(state) + len(checkpoints) * _size([metrics[name] for name in names]), max(rows, 1))
+
+
+def fitting(runs: int, needed: int, device: Any) -> int:
+    """`runs` if the bytes that they need fit on the device, and else the largest power of two that should."""
+    share = 0.9 * _memory(device) / max(needed, 1)
+    return runs if share >= 1 else _power_of_two_up_to(runs * share)
 
 
 def require_memory(size: int, runs: int, device: Any, advice: str) -> None:
     """Raise a `ValueError` that ends with `advice` unless `runs` runs of `size` bytes fit on `device`."""
-    needed, memory = _COPIES * size * runs, min(_memory(device), _COPIES * _LARGEST_CHUNK)
+    needed, memory = _COPIES * size * runs, _memory(device)
     if needed > memory:
         raise ValueError(
             f"one run takes {size / 1e6:,.1f} MB and a chunk of {runs:,} needs {needed / 1e9:,.1f} GB, but "
@@ -65,7 +85,7 @@ def require_memory(size: int, runs: int, device: Any, advice: str) -> None:
 
 def plan_chunks(
     run: Run,
-    size: int,
+    taken: Footprint,
     *,
     runs: int,
     chunk_size: int | None,
@@ -76,22 +96,24 @@ def plan_chunks(
     """Choose the runs in a chunk and the number of threads, where the caller has not.
 
     Args:
-        size: The bytes that one run takes.
         fused_steps: The steps of a run, if it is played on the fused back end.
 
     Raises:
         ValueError: If the smallest chunk, or the one asked for, does not fit in the device's memory.
     """
-    on_cpu = device.platform == "cpu"
-    narrowest = max(chunk_size or 0, NARROWEST)
+    on_cpu, size, narrowest = device.platform == "cpu", taken.bytes, max(chunk_size or 0, NARROWEST)
+    if narrowest > (most := _MOST_ROWS // taken.rows):
+        raise ValueError(
+            f"a chunk can hold at most {most:,} of these runs, not {narrowest:,}: lower chunk_size"
+        )
     require_memory(size, narrowest, device, "lower chunk_size" if narrowest > NARROWEST else run.size_advice)
     memory, needed = _memory(device), _COPIES * size * narrowest
     if workers is None:
         # On an accelerator a second thread starts the next chunk while the host sums the last.
         workers = max(1, min(available_cores() if on_cpu else 2, memory // (2 * needed)))
     if chunk_size is None:
-        room = (_CPU_MEMORY if on_cpu else min(memory // (2 * _COPIES), _LARGEST_CHUNK)) // (workers * size)
-        if fused_steps:
+        room = min((_CPU_MEMORY if on_cpu else memory // _COPIES) // (workers * size), most)
+        if fused_steps and on_cpu:
             wanted = int(np.clip(_FUSED_WORK // (fused_steps * size), *_FUSED_RUNS))
             wanted = min(wanted, math.ceil(runs / workers))
         elif on_cpu and size > _LARGE_RUN:
@@ -103,8 +125,12 @@ def plan_chunks(
         else:
             wanted = min(_ACCELERATOR_CHUNK, runs)
         # Powers of two, so that few widths are ever compiled.
-        chunk_size = min(2 ** math.ceil(math.log2(wanted)), 2 ** int(math.log2(max(room, NARROWEST))))
+        chunk_size = min(2 ** math.ceil(math.log2(wanted)), _power_of_two_up_to(room))
     return chunk_size, workers
+
+
+def _power_of_two_up_to(runs: float) -> int:
+    return 2 ** int(math.log2(max(runs, NARROWEST)))
 
 
 @Jitted

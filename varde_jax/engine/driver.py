@@ -4,19 +4,23 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
+from jax import Array
 
 from varde_jax.backend import Choice, choose
 from varde_jax.core import checks, tracing
 from varde_jax.core.random import Stream
-from varde_jax.engine import processes, programs
-from varde_jax.engine.batch import Outcome, on_device, play, play_batch, run_indices
-from varde_jax.engine.chunks import NARROWEST, bytes_per_run, plan_chunks
+from varde_jax.engine import processes
+from varde_jax.engine.batch import on_device, play, run_indices
+from varde_jax.engine.chunks import default_devices
 from varde_jax.engine.job import Job
+from varde_jax.engine.player import Player
+from varde_jax.engine.tally import ROUND, Summed, summed
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,7 @@ class Resources:
 
     def used(self) -> Sequence[Any]:
         """The devices that will play."""
-        chosen = jax.default_device.value
-        return self.devices or (
-            (chosen,) if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
-        )
+        return self.devices or default_devices()
 
 
 def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Iterator[dict[str, np.ndarray]]:
@@ -59,22 +60,28 @@ def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Ite
     Raises:
         ValueError: At the first run that reports a fault.
     """
-    compiled, span, workers = _compile(job, runs.stop if isinstance(runs, range) else len(runs), resources)
-    firsts = range(0, len(runs), span)
+    return _values(_player(job, runs, resources), job, runs)
 
-    def in_threads(own: range) -> Iterator[Outcome]:
-        return _in_threads(lambda first: compiled(runs[first : first + span]), own, workers)
 
-    for first, outcome in zip(firsts, processes.share(in_threads, firsts, at_once=workers), strict=False):
-        played = runs[first : first + span]
-        outcome = jax.tree.map(lambda array: array[: len(played)], outcome)  # noqa: B023
-        _raise_faults(outcome, played)
-        yield job.run.finished(outcome.metrics)
+def sum_chunks(job: Job, runs: range, resources: Resources) -> Iterator[dict[str, np.ndarray | Summed]]:
+    """As `play_chunks`, but large chunks are summed where they were played, for a `Tally`."""
+    player = _player(job, runs, resources)
+    ragged = -runs.start % ROUND if player.span % ROUND == 0 else len(runs)
+    yield from _values(player, job, runs[:ragged])
+
+    def play_and_sum(chunk: range) -> Any:
+        with jax.enable_x64(True):
+            outcome = player.play(_indices(np.uint64(chunk.start), player.width))
+            return jax.device_get(_summed(job.run.finished(outcome.metrics), outcome.faults, len(chunk)))
+
+    for chunk, (sums, faults, overflows) in _in_chunks(player, play_and_sum, runs[ragged:]):
+        _raise_faults(faults, overflows, chunk)
+        yield sums
 
 
 def settled(job: Job, resources: Resources, begun: str | None = None) -> tuple[Job, Choice]:
     """The job with its back end chosen, which `play_chunks` needs, and that choice. See `backend.choose`."""
-    choice = choose(job.backend, resources.used()[0].platform, lambda: trace_job(job), begun)
+    choice = choose(job.backend, resources.used()[0], lambda: trace_job(job), begun)
     processes.require_same("back end", choice.name)
     return replace(job, backend=choice.name), choice
 
@@ -86,64 +93,71 @@ def trace_job(job: Job) -> tracing.Trace:
         return play.trace(*arguments, checkpoints=job.checkpoints, names=tuple(job.metrics))
 
 
-def _compile(job: Job, runs: int, resources: Resources) -> tuple[Callable[[Any], Outcome], int, int]:
-    """A function that plays the given runs, the most that it takes, and the threads to use."""
-    programs.make_room()
-    float64, names = job.float64, tuple(job.metrics)
-    devices = resources.used()
+def _player(job: Job, runs: range | np.ndarray, resources: Resources) -> Player:
+    devices, count = resources.used(), runs.stop if isinstance(runs, range) else len(runs)
     processes.require_same("number of devices", len(devices))
     processes.require_same(
-        "seed, budget, checkpoints, metrics and runs", (job.seed, job.checkpoints, names, runs)
+        "seed, budget, checkpoints, metrics and runs", (job.seed, job.checkpoints, tuple(job.metrics), count)
     )
-    mesh = Mesh(np.array(devices), ("devices",)) if len(devices) > 1 else None
-    with jax.enable_x64(float64), tracing.unchanging():
-        run, root = on_device(job.run), Stream.from_seed(job.seed)
-        chunk_size, workers = plan_chunks(
-            job.run,
-            bytes_per_run(run, job.checkpoints, names),
-            runs=-(-runs // (len(devices) * jax.process_count())),
-            chunk_size=resources.chunk_size,
-            workers=resources.workers,
-            device=devices[0],
-            fused_steps=job.checkpoints[-1] if job.backend == "fused" else None,
-        )
-        chunk_size, workers = processes.agree(chunk_size, workers)
-        width = max(chunk_size, NARROWEST) * len(devices)
-        run, root = jax.device_put((run, root), devices[0] if mesh is None else NamedSharding(mesh, jax.P()))
-        # Compiled here, once, or every thread would compile it.
-        arguments = programs.options(devices[0]), run, root, run_indices(range(width))
-        compiled = play_batch.compile(
-            *arguments, checkpoints=job.checkpoints, names=names, backend=job.backend, mesh=mesh
-        )
-
-    def play_some(runs: range | np.ndarray) -> Outcome:
-        with jax.enable_x64(float64):  # threads do not inherit it
-            return jax.tree.map(np.asarray, compiled(run, root, run_indices(runs, width)))
-
-    return play_some, chunk_size * len(devices), workers
+    return Player(job, count, devices, resources.chunk_size, resources.workers)
 
 
-def _in_threads(play: Callable[[int], Outcome], firsts: range, workers: int) -> Iterator[Outcome]:
-    pool = ThreadPoolExecutor(workers)
-    waiting: deque[Future[Outcome]] = deque()
-    try:
-        for first in firsts:
-            waiting.append(pool.submit(play, first))
-            if len(waiting) > 2 * workers:
+def _values(player: Player, job: Job, runs: range | np.ndarray) -> Iterator[dict[str, np.ndarray]]:
+    def fetched(chunk: range | np.ndarray) -> Any:
+        return jax.tree.map(np.asarray, player.play(run_indices(chunk, player.width)))
+
+    for chunk, outcome in _in_chunks(player, fetched, runs):
+        _raise_faults(*_first_faults(outcome.metrics, outcome.faults, np), chunk)
+        yield job.run.finished({name: values[: len(chunk)] for name, values in outcome.metrics.items()})
+
+
+def _in_chunks(
+    player: Player, work: Callable[[Any], Any], runs: range | np.ndarray
+) -> Iterator[tuple[Any, Any]]:
+    """Each chunk of the runs, in order, with what `work` makes of it in some thread of some process."""
+
+    def in_threads(firsts: range) -> Iterator[Any]:
+        pool = ThreadPoolExecutor(player.workers)
+        waiting: deque[Future[Any]] = deque()
+        try:
+            for first in firsts:
+                waiting.append(pool.submit(work, runs[first : first + player.span]))
+                if len(waiting) > 2 * player.workers:
+                    yield waiting.popleft().result()
+            while waiting:
                 yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    firsts = range(0, len(runs), player.span)
+    chunks = (runs[first : first + player.span] for first in firsts)
+    return zip(chunks, processes.share(in_threads, firsts, at_once=player.workers), strict=False)
 
 
-def _raise_faults(outcome: Outcome, runs: range | np.ndarray) -> None:
+@partial(jax.jit, static_argnums=1)
+def _indices(first: Array, count: int) -> Array:
+    """As `run_indices`, made on the device."""
+    return jax.lax.bitcast_convert_type(first + jnp.arange(count, dtype=np.uint64), np.uint32)
+
+
+@jax.jit
+def _summed(metrics: dict[str, Array], faults: dict[str, Array], runs: Array) -> Any:
+    return {name: summed(values, runs) for name, values in metrics.items()}, *_first_faults(
+        metrics, faults, jnp
+    )
+
+
+def _first_faults(metrics: dict[str, Any], faults: dict[str, Any], xp: Any) -> Any:
+    """The place of the first run with each fault, and of the first in which each metric is not finite; or −1."""
+    overflows = {
+        name: ~xp.isfinite(each).reshape(len(each), -1).all(axis=1) for name, each in metrics.items()
+    }
+    return jax.tree.map(lambda marks: xp.where(marks.any(), marks.argmax(), -1), (faults, overflows))
+
+
+def _raise_faults(faults: dict[str, Any], overflows: dict[str, Any], runs: range | np.ndarray) -> None:
     # The domain's own faults come first: they name the cause, and a NaN metric is only its symptom.
-    faults = dict(outcome.faults)
-    for name, values in outcome.metrics.items():
-        faults[f"the metric {name!r} is not finite"] = ~np.isfinite(values).reshape(len(values), -1).all(
-            axis=1
-        )
-    for message, marked in faults.items():
-        if marked.any():
-            raise ValueError(f"in run {runs[int(marked.argmax())]:,}, {message}")
+    faults = faults | {f"the metric {name!r} is not finite": place for name, place in overflows.items()}
+    for message, place in faults.items():
+        if 0 <= place < len(runs):
+            raise ValueError(f"in run {runs[int(place)]:,}, {message}")

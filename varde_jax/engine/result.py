@@ -1,6 +1,7 @@
 """What a simulation returns."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -83,7 +84,7 @@ class Result:
             f"Result of {self.runs:,} runs at budget {self.budget:,}, seed {self.seed}, on the {self.backend} back end"
         ]
         for name, tally in self._tallies.items():
-            summary = self.estimate(name) if tally.origin.ndim == 1 else f"shape {tally.origin.shape[1:]}"
+            summary = self.estimate(name) if tally.mean.ndim == 1 else f"shape {tally.mean.shape[1:]}"
             lines.append(f"  {name}: {summary}")
         return "\n".join(lines)
 
@@ -93,7 +94,7 @@ class Result:
         return self._tallies[checks.choice("metric", metric, self._tallies)]
 
 
-def extended(result: Result, chunk: dict[str, np.ndarray]) -> Result:
+def extended(result: Result, chunk: dict[str, Any]) -> Result:
     """`result` with the next chunk of runs. It is a new object, so an interrupt cannot leave half a chunk in."""
     old = result._tallies
     names = [name for name in result._metrics if name in chunk]  # JAX has sorted the chunk's keys

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Problem
-from varde_jax.engine.driver import Resources, play_chunks, settled
+from varde_jax.engine.driver import Resources, play_chunks, settled, sum_chunks
 from varde_jax.engine.job import MOST_RUNS, make_job
 from varde_jax.engine.result import Result, extended
 
@@ -71,9 +71,9 @@ def simulate(
     resources = Resources.checked(chunk_size, workers, devices)
     job, choice = settled(job, resources)
     result = Result(job.seed, job.checkpoints, job.run.describe(), {}, None, *choice)
-    kept = []
+    kept: list[Any] = []
     with progress_bar(runs, progress, unit=" runs", unit_scale=True) as bar:
-        for chunk in play_chunks(job, range(runs), resources):
+        for chunk in (play_chunks if per_run else sum_chunks)(job, range(runs), resources):
             result = extended(result, chunk)
             bar.update(result.runs - bar.n)
             if per_run:

@@ -16,7 +16,7 @@ from varde_jax.core.protocol import Run
 from varde_jax.core.random import Stream
 from varde_jax.core.tracing import Jitted
 from varde_jax.engine.batch import on_device
-from varde_jax.engine.chunks import NARROWEST, bytes_per_run, plan_chunks
+from varde_jax.engine.chunks import NARROWEST, default_devices, footprint, plan_chunks
 from varde_jax.gradients.parameters import Parameter, with_leaves
 
 _PLAIN, _PAIRED, _NOISE = range(3)
@@ -36,8 +36,10 @@ class Plan:
 
 def make_plan(run: Run, *, metric: str, budget: int, runs: int, backend: str) -> Plan:
     """The plan for `runs` runs, in chunks of one size that waste little."""
-    size = bytes_per_run(on_device(run), (budget,), (metric,))
-    largest, _ = plan_chunks(run, size, runs=runs, chunk_size=None, workers=1, device=jax.local_devices()[0])
+    size = footprint(on_device(run), (budget,), (metric,))
+    device = default_devices()[0]
+    room = 1 if device.platform == "cpu" else 4  # the caller's own program shares the card
+    largest, _ = plan_chunks(run, size, runs=runs, chunk_size=None, workers=room, device=device)
     chunks = math.ceil(runs / largest)
     chunk_size = max(NARROWEST * math.ceil(runs / chunks / NARROWEST), NARROWEST)
     return Plan(metric, budget, runs, chunk_size, checks.choice("backend", backend, NAMES))
@@ -151,11 +153,12 @@ def _means(
     """The mean over run indices of each leaf of `terms(*arguments, index)`, after `combine` has seen each chunk."""
     static |= {"metric": plan.metric, "budget": plan.budget}
     chunk_size, index = plan.chunk_size, jax.ShapeDtypeStruct((), jnp.int32)
-    backend, _ = choose(plan.backend, jax.default_backend(), lambda: terms.trace(*arguments, index, **static))
+    device = default_devices()[0]
+    backend, _ = choose(plan.backend, device, lambda: terms.trace(*arguments, index, **static))
 
     def chunk(first: Array) -> Any:
         indices = first + jnp.arange(chunk_size, dtype=jnp.int32)
-        values = combine(*batched(backend, terms, *arguments, own=indices, **static))
+        values = combine(*batched(backend, device.platform, terms, *arguments, own=indices, **static))
         return jax.tree.map(
             lambda leaf: jnp.where(indices < runs, leaf.astype(float).T, 0).T.sum(axis=0), values
         )

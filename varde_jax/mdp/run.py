@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from varde_jax.core import checks, precision
-from varde_jax.core.fences import any_run
+from varde_jax.core.fences import any_run, steps
 from varde_jax.core.protocol import Metric, Run
 from varde_jax.core.random import Stream
 from varde_jax.mdp.batching import materialise, materialise_stream, separately
@@ -80,7 +80,7 @@ class AgentRun(Run):
 
     def advance(self, state: Any, start: Any, stop: Any) -> Any:
         stream, walk = state
-        return stream, lax.fori_loop(start, stop, lambda time, walk: self._step(stream, walk, time)[0], walk)
+        return stream, steps(lambda time, walk: self._step(stream, walk, time)[0], start, stop, walk)
 
     def metrics(self, state: Any, step: Any) -> dict[str, Array]:
         policy = self._policy(state, step)

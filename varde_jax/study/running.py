@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 from varde_jax.core import checks, tracing
-from varde_jax.engine.driver import Resources, play_chunks, settled
+from varde_jax.engine.driver import Resources, settled, sum_chunks
 from varde_jax.engine.result import extended
 from varde_jax.engine.simulation import progress_bar
 from varde_jax.study.design import Cell, make_cells, name_of, split_labels
@@ -133,7 +133,7 @@ def _play_cell(ledger: Ledger, index: int, runs: int, resources: Resources, bar:
         return
     with _naming(ledger.cells[index]):
         job, result = ledger.begin(index)
-        for chunk in play_chunks(job, range(result.runs, runs), resources):
+        for chunk in sum_chunks(job, range(result.runs, runs), resources):
             before, result = result.runs, extended(result, chunk)
             ledger.update(index, result)
             bar.update((result.runs - before) * result.budget)

@@ -18,12 +18,12 @@ import numpy as np
 from varde_jax.core.files import replacing
 from varde_jax.core.protocol import Metric
 from varde_jax.engine.result import Result
-from varde_jax.engine.tally import Tally
+from varde_jax.engine.tally import Sums, Tally
 from varde_jax.study.design import Labels, key_of
 from varde_jax.study.settings import method_changed, require_unchanged
 
 FORMAT = 2
-_SUMS = ("origin", "total", "squares", "groups")
+_SUMS = (*Sums._fields, "groups")
 
 
 class Folder:
@@ -110,10 +110,7 @@ class Folder:
         with _reading(path, "delete it, and running the study again redoes that cell alone"):
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 about = json.loads(arrays["about"].item())
-                tallies = {
-                    name: Tally(about["runs"], *(arrays[f"{name}.{part}"] for part in _SUMS))
-                    for name in about["recorded"]
-                }
+                tallies = {name: _tally_of(name, arrays, about) for name in about["recorded"]}
             if about["labels"] != labels:
                 raise ValueError(f"it holds the cell {about['labels']}")
             metrics = {
@@ -140,20 +137,38 @@ class Folder:
             "checkpoints": result.checkpoints,
             "metrics": metrics,
             "recorded": result.metrics,
+            "waiting": next(iter(result._tallies.values())).waiting,
             "witness": witness,
             "backend": result.backend,
             "backend_reason": result.backend_reason,
         }
-        sums = {
-            f"{name}.{part}": getattr(tally, part)
-            for name, tally in result._tallies.items()
-            for part in _SUMS
-        }
+        sums: dict[str, Any] = {}
+        for name, tally in result._tallies.items():
+            sums |= _arrays_of(name, tally)
         with replacing(self._cell(index)) as file:
-            np.savez(file, about=json.dumps(about), **sums)
+            np.savez_compressed(file, about=json.dumps(about), **sums)
 
     def _cell(self, index: int) -> Path:
         return self.path / "cells" / f"{index:05d}.npz"
+
+
+def _arrays_of(name: str, tally: Tally) -> dict[str, np.ndarray]:
+    parts = {"": (*tally.closed, tally.rounds[0]), "open.": (*tally.open, tally.rounds[1])}
+    return {
+        f"{name}.{kind}{part}": x
+        for kind, arrays in parts.items()
+        for part, x in zip(_SUMS, arrays, strict=True)
+    }
+
+
+def _tally_of(name: str, arrays: Any, about: dict[str, Any]) -> Tally:
+    """Format 1 has no open sums."""
+    closed = [arrays[f"{name}.{part}"] for part in _SUMS]
+    rest = (
+        [arrays[f"{name}.open.{part}"] for part in _SUMS] if "waiting" in about else [0 * x for x in closed]
+    )
+    rounds = np.stack([closed.pop(), rest.pop()])
+    return Tally(about["runs"], Sums(*closed), Sums(*rest), about.get("waiting", 0), rounds)
 
 
 @contextmanager

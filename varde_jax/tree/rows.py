@@ -98,7 +98,7 @@ def _put_batched(runs: int, batched: list[Any], *arguments: Any) -> tuple[Array,
 
 
 def _starts(tables: Array) -> Array:
-    if tables.size >= 2**31:
+    if len(tables) * tables.shape[1] >= 2**31:
         raise ValueError(
             f"{len(tables):,} such trees take {tables.size * tables.dtype.itemsize / 1e9:,.1f} GB, "
             "more than one batch can address: search fewer at once, or set the method's max_nodes"

@@ -4,9 +4,10 @@ import math
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from varde_jax.core import checks, precision
+from varde_jax.core.fences import steps
 from varde_jax.core.protocol import SHARE, Metric, Run
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
@@ -82,7 +83,7 @@ class TreeRun(Run):
         def trial(number: Array, before: tuple[Tree, Faults]) -> tuple[Tree, Faults]:
             return search.trial(*before, number)[:2]
 
-        return State(state.stream, *lax.fori_loop(start, stop, trial, (state.tree, state.faults)))
+        return State(state.stream, *steps(trial, start, stop, (state.tree, state.faults)))
 
     def metrics(self, state: State, step: Any) -> dict[str, Array]:
         rows, edges = state.tree.branches(self.method, jnp.int32(ROOT))

@@ -8,4 +8,5 @@ Read it in this order:
 3. `analysis` finds what differs between runs, and lays out the tables.
 4. `lower` writes LLVM's text, by one of the `rules` for each operation, over `arrays` of words (`lanes`).
 5. `kernel` wraps that in a function, `machine` compiles it, and `call` makes it a JAX primitive.
+6. For a GPU, `threads` and `cuda` take the places of `kernel` and `machine`.
 """

@@ -11,9 +11,9 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from varde_jax.backend.fused import kernel, machine, tuning
+from varde_jax.backend.fused import cuda, kernel, machine, tuning
 from varde_jax.backend.fused.flatten import flatten
-from varde_jax.backend.fused.graph import Block, Unsupported
+from varde_jax.backend.fused.graph import Block
 from varde_jax.backend.fused.simplify import simplify
 from varde_jax.core.tracing import Jitted, Program, Trace
 
@@ -24,25 +24,31 @@ _batch = Primitive("fused_batch")
 _batch.multiple_results = True
 
 
-def drawback(platform: str, trace: Callable[[], Trace]) -> str | None:
+def drawback(device: Any, trace: Callable[[], Trace]) -> str | None:
     """Why a kernel would be slower than XLA for the run that `trace` gives, if it would.
 
     Raises:
         Unsupported: If there can be no kernel.
     """
-    if platform != "cpu":
-        raise Unsupported(f"devices of the kind {platform!r}")
+    if device.platform != "cpu":
+        cuda.require_card(device)
     target, run = machine.host(), trace()
-    _graph(*_key(run))
-    return tuning.drawback(run.jaxpr, target)
+    graph = _graph(*_key(run))
+    if device.platform != "cpu":
+        cuda.source(graph)
+    elif target.triple.startswith("x86") and "+fma" not in target.features.split(","):
+        return "this processor has no fused multiply-add"
+    return tuning.drawback(run.jaxpr)
 
 
-def batched(function: Jitted, arguments: tuple[Any, ...], own: Array, static: dict[str, Any]) -> Any:
+def batched(
+    function: Jitted, arguments: tuple[Any, ...], own: Array, static: dict[str, Any], platform: str
+) -> Any:
     """See `backend.batched`."""
     run = function.trace(*arguments, jax.ShapeDtypeStruct(own.shape[1:], own.dtype), **static)
     program, partitionable = _key(run)
     inputs = *run.jaxpr.consts, *jax.tree.leaves(arguments), own
-    outputs = _batch.bind(*inputs, program=program, partitionable=partitionable)
+    outputs = _batch.bind(*inputs, program=program, partitionable=partitionable, platform=platform)
     return jax.tree.unflatten(jax.tree.structure(run.out_info), outputs)
 
 
@@ -64,32 +70,42 @@ def _kernel(graph: Block, width: int, target: machine.Target) -> machine.Kernel:
 
 
 @_batch.def_abstract_eval
-def _shapes(*inputs: Any, program: Program, partitionable: bool) -> list[Any]:
+def _shapes(*inputs: Any, program: Program, **parameters: Any) -> list[Any]:
     avals: list[Any] = [each.aval for each in program.jaxpr.outvars]
     return [jax.core.ShapedArray((inputs[-1].shape[0], *each.shape), each.dtype) for each in avals]
 
 
-def _on_cpu(*inputs: Array, program: Program, partitionable: bool) -> list[Array]:
-    graph, target, runs = _graph(program, partitionable), machine.host(), len(inputs[-1])
-    play = _kernel(graph, tuning.width(graph, target, runs), target)
-    given = [*(x.shape for x in inputs[:-1]), inputs[-1].shape[1:]]
+def _as_kernel(*inputs: Array, program: Program, partitionable: bool, platform: str) -> list[Array]:
+    graph, given = _graph(program, partitionable), [*(x.shape for x in inputs[:-1]), inputs[-1].shape[1:]]
     assert given == [each.shape for each in graph.inputs], "a kernel trusts the sizes of its arrays"
+    plain = [x if isinstance(x.dtype, np.dtype) else jax.random.key_data(x) for x in inputs]
+    return (_on_cpu if platform == "cpu" else cuda.launch)(graph, plain, _shapes(*inputs, program=program))
+
+
+def _on_cpu(graph: Block, inputs: list[Array], shapes: list[Any]) -> list[Array]:
+    target, runs = machine.host(), len(inputs[-1])
+    play = _kernel(graph, tuning.width(graph, target, runs), target)
     tables = [np.ascontiguousarray(each.constant) for each in kernel.tables(graph)]
 
     def call(context: Any, outputs: list[Any], *arrays: Any) -> None:
         play([*tables, *map(np.asarray, (*arrays, *outputs))], runs)
 
-    shapes = _shapes(*inputs, program=program, partitionable=partitionable)
-    plain = [x if isinstance(x.dtype, np.dtype) else jax.random.key_data(x) for x in inputs]
-    return buffer_callback(call, shapes)(*plain)
+    return buffer_callback(call, shapes)(*inputs)
 
 
-def _elsewhere(*inputs: Array, program: Program, partitionable: bool) -> list[Array]:
-    """For a program that was traced with a CPU in mind, and is then lowered for another device or exported."""
+def _as_defined(*inputs: Array, program: Program, **parameters: Any) -> list[Array]:
     count = len(program.jaxpr.constvars)
     return jax.vmap(lambda row: jax.core.eval_jaxpr(program.jaxpr, inputs[:count], *inputs[count:-1], row))(
         inputs[-1]
     )
+
+
+def _lowered(context: Any, *inputs: Any, **parameters: Any) -> Any:
+    """A program that is exported, or lowered for another device than was chosen for, is left to XLA."""
+    module = context.module_context
+    chosen = tuple(module.platforms) == ({"gpu": "cuda"}.get(parameters["platform"], "cpu"),)
+    function = _as_kernel if chosen and not module.lowering_parameters.for_export else _as_defined
+    return mlir.lower_fun(function)(context, *inputs, **parameters)
 
 
 def _under_vmap(inputs: Any, axes: Any, **parameters: Any) -> tuple[list[Array], list[int]]:
@@ -107,12 +123,6 @@ def _under_vmap(inputs: Any, axes: Any, **parameters: Any) -> tuple[list[Array],
     return outputs, [0] * len(outputs)
 
 
-def _lowered_on_cpu(context: Any, *inputs: Any, **parameters: Any) -> Any:
-    exported = context.module_context.lowering_parameters.for_export
-    return mlir.lower_fun(_elsewhere if exported else _on_cpu)(context, *inputs, **parameters)
-
-
-_batch.def_impl(_on_cpu)
-mlir.register_lowering(_batch, _lowered_on_cpu, platform="cpu")
-mlir.register_lowering(_batch, mlir.lower_fun(_elsewhere))
+_batch.def_impl(_as_kernel)
+mlir.register_lowering(_batch, _lowered)
 batching.primitive_batchers[_batch] = _under_vmap

@@ -30,6 +30,11 @@ def tables(graph: Block) -> list[Value]:
     return [value for value in graph.captured() if value.size > FEW]
 
 
+def given_at(buffer: Buffer, value: Value) -> Array:
+    """An input's array."""
+    return in_registers(Stored(buffer, value.shape)) if value.size <= FEW else Stored(buffer, value.shape)
+
+
 def source(graph: Block, width: int, native: int) -> Source:
     """The kernel of a graph, whose last input is each run's own. All runs share the others."""
     common, own = [*tables(graph), *graph.inputs[:-1]], graph.inputs[-1:]
@@ -38,9 +43,6 @@ def source(graph: Block, width: int, native: int) -> Source:
         b.emit(f"load ptr, ptr {b.emit(f'getelementptr ptr, ptr %arrays, i32 {place}')}")
         for place in range(len(common) + len(own) + len(graph.outputs))
     ]
-
-    def ready(buffer: Buffer, value: Value) -> Array:
-        return in_registers(Stored(buffer, value.shape)) if value.size <= FEW else Stored(buffer, value.shape)
 
     # What all runs share is computed once.
     once, rest, shared = [], Block(own, [], graph.outputs), set(common)
@@ -51,7 +53,7 @@ def source(graph: Block, width: int, native: int) -> Source:
         else:
             rest.operations.append(each)
     given = {
-        value: ready(Buffer(b, pointer, value.size, value.dtype, Layout.SHARED), value)
+        value: given_at(Buffer(b, pointer, value.size, value.dtype, Layout.SHARED), value)
         for value, pointer in zip(common, pointers, strict=False)
     }
     before = Scope(b, Block([], once, rest.captured()), given)
@@ -69,7 +71,9 @@ def source(graph: Block, width: int, native: int) -> Source:
                 f"getelementptr [{value.size * value.dtype.itemsize} x i8], ptr {pointer}, {b.typed(first)}"
             )
             homes.append(Buffer(b, start, value.size, value.dtype, Layout.RECORDS, lanes))
-        given = before.arrays | {value: ready(home, value) for value, home in zip(own, homes, strict=False)}
+        given = before.arrays | {
+            value: given_at(home, value) for value, home in zip(own, homes, strict=False)
+        }
         for home, array in zip(homes[len(own) :], Scope(b, rest, given).run(), strict=True):
             fill([(home, array)])
 

@@ -96,7 +96,7 @@ class Scope:
         ]
 
     def _allocate(self, value: Value) -> Buffer:
-        self.owned.add(buffer := self.b.allocate(value.size, value.dtype, self.b.layouts[value]))
+        self.owned.add(buffer := self.b.home_for(value))
         return buffer
 
     def _operation(self, operation: Operation) -> list[Array]:

@@ -10,7 +10,6 @@ from varde_jax.backend.fused.cache import remembered
 from varde_jax.backend.fused.graph import Unsupported
 from varde_jax.backend.fused.kernel import Source
 
-
 _ENTER = """
 define void @enter(ptr %arrays, ptr %scratch, i32 %runs) nounwind {{
   {flush}
@@ -50,6 +49,11 @@ class Target(NamedTuple):
         features = self.features.split(",")
         return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
 
+    @property
+    def enter(self) -> str:
+        """The function through which `kernel.Source` is called."""
+        return _X86 if self.triple.startswith("x86") else _ARM
+
     def machine(self) -> Any:
         return (
             _llvm()
@@ -87,21 +91,22 @@ def host() -> Target:
     return target
 
 
-def optimised(source: Source, machine: Any) -> Any:
+def optimised(text: str, machine: Any, fully: bool = False) -> Any:
     """A module in a context of its own, so that all its memory goes when it does."""
     llvm = _llvm()
-    module = llvm.parse_assembly(
-        source.text + (_X86 if machine.triple.startswith("x86") else _ARM), llvm.create_context()
-    )
+    module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    # The text is vectorised and fused already. LLVM's whole pipeline compiles slower and gains nothing.
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_aggressive_dce_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_instruction_combine_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = False
+    builder = llvm.create_pass_builder(machine, options)
+    passes = builder.getModulePassManager() if fully else llvm.create_new_module_pass_manager()
+    if not fully:  # vectors gain nothing from the whole pipeline, which is slow on them
+        passes.add_sroa_pass()
+        passes.add_aggressive_dce_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+    passes.run(module, builder)
     return module
 
 
@@ -110,8 +115,10 @@ class Kernel:
 
     def __init__(self, source: Source, target: Target) -> None:
         llvm, machine = _llvm(), target.machine()
-        description = f"{llvm.llvm_version_info} {target} {source.text}"
-        code = remembered(description, lambda: machine.emit_object(optimised(source, machine)))
+        description = f"{llvm.llvm_version_info} {target} {source.text} {target.enter}"
+        code = remembered(
+            description, lambda: machine.emit_object(optimised(source.text + target.enter, machine))
+        )
         self._engine, self._scratch = (
             llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine),
             source.scratch,

@@ -40,6 +40,10 @@ class Builder(Lanes):
         self.mask: Word | None = None
         self.native, self.top, self.scratch, self._stacked = native, 0, 0, 0
 
+    def home_for(self, value: Value) -> "Buffer":
+        """Memory for a value, in its layout."""
+        return self.allocate(value.size, value.dtype, self.layouts[value])
+
     def allocate(self, size: int, dtype: np.dtype, layout: Layout) -> "Buffer":
         """Memory for `size` entries a run, which lasts until the loop around it ends."""
         lanes = 1 if layout == Layout.SHARED else self.width
@@ -156,10 +160,12 @@ class Buffer:
         return self.b.emit(f"getelementptr {cell}, ptr {self.pointer}, {self.b.typed(place)}")
 
     def _read(self, kind: str, address: str) -> str:
-        return self.b.emit(f"load {kind}, ptr {address}, align 1", self, self._stores, self.b.label)
+        return self.b.emit(
+            f"load {kind}, ptr {address}, align {self._cell.itemsize}", self, self._stores, self.b.label
+        )
 
     def _write(self, value: str, address: str) -> None:
-        self.b.lines.append(f"store {value}, ptr {address}, align 1")
+        self.b.lines.append(f"store {value}, ptr {address}, align {self._cell.itemsize}")
         self._stores += 1
 
     def _offsets(self, place: Word, keep: Word | None = None) -> Word:

@@ -1,15 +1,13 @@
 """The choices that only change the speed: whether a kernel pays, and how many runs share a vector."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
-
-from jax.extend.core import jaxprs_in_params
 
 from varde_jax.backend.fused.algebra import ALGEBRA
 from varde_jax.backend.fused.analysis import Layout, diverges, layouts
 from varde_jax.backend.fused.graph import Block
 from varde_jax.backend.fused.machine import Target
+from varde_jax.core.tracing import equations
 
 _LARGEST_MATRIX, _LARGEST_PRODUCT = 16, 2**14
 """The rows of a matrix that is factored, and the terms of a product, beyond which LAPACK and XLA are the faster."""
@@ -18,11 +16,9 @@ _LONG_PROGRAM, _LARGE_TABLE = 3000, 4096
 """The operations beyond which a wide vector is only slow to compile, and the entries at which it waits for memory."""
 
 
-def drawback(jaxpr: Any, target: Target) -> str | None:
+def drawback(jaxpr: Any) -> str | None:
     """Why XLA would be the faster, if it would."""
-    if target.triple.startswith("x86") and "+fma" not in target.features.split(","):
-        return "this processor has no fused multiply-add"
-    for eqn in _equations(jaxpr):
+    for eqn in equations(jaxpr):
         name = eqn.primitive.name
         shape: Any = eqn.invars[0].aval.shape if name in ALGEBRA else None
         if name in ALGEBRA and name != "dot_general" and shape[-1] > _LARGEST_MATRIX:
@@ -34,13 +30,6 @@ def drawback(jaxpr: Any, target: Target) -> str | None:
             if terms > _LARGEST_PRODUCT:
                 return f"XLA is the faster at a matrix product of {terms:,} terms"
     return None
-
-
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for eqn in jaxpr.eqns:
-        yield eqn
-        for inner in jaxprs_in_params(eqn.params):
-            yield from _equations(inner)
 
 
 def width(graph: Block, target: Target, runs: int) -> int:

@@ -1,0 +1,98 @@
+"""`make check-cuda`: compile each domain's main programs for an H100, with no card. Name cases to check only those."""
+
+import os
+import sys
+from typing import Any
+from unittest import mock
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+from experiments.cuda import h100, hlo
+from varde_jax import bandit, mdp, tree
+from varde_jax.backend.fused import cuda
+from varde_jax.cli.tables import format_text
+from varde_jax.engine.batch import on_device
+from varde_jax.engine.chunks import footprint
+from varde_jax.engine.job import make_job
+
+MEANS = [0.2] + [0.1] * 19
+COINS, BELLS = bandit.bernoulli(MEANS), bandit.gaussian(MEANS, 0.4)
+RUNS = 10**7
+
+CASES: dict[str, tuple[Any, Any, int, int]] = {  # a problem, a method, the budget and the checkpoints
+    "varde": (COINS, bandit.varde(temperature=0.05), 1200, 1),
+    "varde-curve": (COINS, bandit.varde(temperature=0.05), 1200, 12),
+    "varde-gaussian": (BELLS, bandit.varde(temperature=0.05), 1200, 1),
+    "varde-as-run": (COINS, bandit.as_run(bandit.varde(temperature=0.05)), 1200, 1),
+    "auto_varde": (BELLS, bandit.auto_varde(), 1200, 1),
+    "rejects": (COINS, bandit.successive_rejects(), 1200, 1),
+    "ucb_e": (COINS, bandit.ucb_e(), 1200, 1),
+    "tree-varde": (tree.synthetic_tree(), tree.varde(), 5000, 1),
+    "tree-uct-curve": (tree.frozen_lake(), tree.uct(), 3000, 10),
+    "mdp-varde": (mdp.river_swim(10), mdp.varde(), 20_000, 1),
+    "mdp-varde-curve": (mdp.forked_river_swim(25), mdp.varde(), 20_000, 10),
+    "mdp-psrl": (mdp.forked_river_swim(25), mdp.psrl(), 20_000, 1),
+}
+
+
+def check(name: str, backend: str, cards: int = 1) -> tuple[list[str], list[str]]:
+    """A row of figures, and the faults."""
+    problem, method, budget, count = CASES[name]
+    steps = range(budget // count, budget, budget // count)
+    job = make_job(problem, method, budget=budget, seed=0, checkpoints=steps, backend=backend)
+    kernels, ptx = [], cuda.ptx
+    with mock.patch.object(cuda, "ptx", lambda *given: kernels.append(ptx(*given)) or kernels[-1]):
+        player = h100.player(job, RUNS, cards)
+    compiled = player._program[1]
+    text, taken = compiled.executable.as_text(), footprint(on_device(job.run), job.checkpoints, ())
+    faults = {
+        "calls the host": hlo.calls_the_host(text),
+        "needs more memory than the card has": compiled.bytes() * player.workers > h100.MEMORY,
+        # A planner's linear systems are the exception. They are solved for a bounded number of runs at once.
+        "needs far more memory than its state": compiled.bytes() > 4 * taken.bytes * player.span + 2**33,
+    }
+    row = [
+        f"{name} on {cards} cards" if cards > 1 else name,
+        f"{player.span:,}",
+        f"{compiled.bytes() / 1e9:.1f}",
+    ]
+    if backend == "fused":
+        kernel = h100.assemble(kernels[-1])
+        stores = sum(each.startswith(("STG", "STL", "ST.")) for each in kernel.loop)
+        if isinstance(method, bandit.Method):
+            faults["spills registers"] = kernel.spilt > 0
+            faults["writes to the card's memory in its loop"] = count == 1 and stores > 0
+        row += map(
+            str, (kernel.registers, kernel.spilt, kernel.shared // cuda.THREADS, len(kernel.loop), stores)
+        )
+    else:
+        loop, copies = hlo.step_loop(text), hlo.copies(text, taken.rows * player.span)
+        faults["copies a table at every step"] = copies > 0
+        # A planner's runs each go on to their own next replan, so no count is to be had.
+        faults["asks the host at every step"] = not (isinstance(method, mdp.Planner) or (loop and loop[0]))
+        row += [str(loop[1]), str(copies), "yes" if loop[0] else "no"] if loop else ["-"] * 3
+    return row, [f"{name} on {backend} {fault}" for fault, found in faults.items() if found]
+
+
+def main(names: list[str]) -> int:
+    faults = []
+    columns = {
+        "xla": ["kernels a step", "tables copied", "counted"],
+        "fused": ["registers", "bytes spilt", "shared bytes a run", "instructions", "stores"],
+    }
+    for backend, header in columns.items():
+        checked = [check(name, backend) for name in names or CASES]
+        checked += [] if names or backend == "xla" else [check("varde", backend, cards=2)]
+        print(
+            format_text([backend, "runs at once", "GB", *header], [row for row, _ in checked]),
+            end="\n\n",
+            flush=True,
+        )
+        faults += [fault for _, found in checked for fault in found]
+    print("Instructions and stores are those of a kernel's longest loop, with a loop inside it counted once.")
+    print(*faults or ["No fault was found."], sep="\n")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

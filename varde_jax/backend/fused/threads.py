@@ -1,0 +1,156 @@
+"""The kernel of a GPU: one run in each thread. Every word is a scalar there, so only memory differs from a CPU's."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from varde_jax.backend.fused.analysis import Layout, layouts
+from varde_jax.backend.fused.arrays import fill
+from varde_jax.backend.fused.graph import Block, Unsupported, Value
+from varde_jax.backend.fused.kernel import given_at, tables
+from varde_jax.backend.fused.lanes import C_LIBRARY
+from varde_jax.backend.fused.lower import Scope
+from varde_jax.backend.fused.memory import FEW, SHORT, Buffer, Builder
+from varde_jax.backend.fused.text import Word, scalar_type
+
+WARP, THREADS = 32, 64
+"""The threads that run in step, and those of a block."""
+
+_SHARED = 48 * 1024 // THREADS
+"""The most bytes of shared memory for a run. Every card gives a block this much without being asked."""
+
+
+class Threaded(NamedTuple):
+    """`void run(i64 run, i32 thread, ptr shared, ptr scratch, ptr array, ...)` in LLVM's text.
+
+    The arrays are as in `kernel.Source`. `shared` and `scratch` are the bytes of each that a run takes.
+    """
+
+    text: str
+    arrays: int
+    shared: int
+    scratch: int
+
+
+class _Table(Buffer):
+    """A run's own array. Where it lives is decided once all its uses are known."""
+
+    def __init__(self, b: "_Thread", size: int, dtype: np.dtype) -> None:
+        super().__init__(b, b.fresh(), size, dtype, Layout.SHARED)
+        self.bytes = size * dtype.itemsize + 7 & -8
+        self.is_indexed = self.by_rows = False
+        self.uses: list[int] = []
+
+    def _by_comparisons(self, place: Word) -> bool:
+        return place.known is None and self.size <= FEW and not self.by_rows
+
+    def _address(self, place: Word) -> str:
+        self.is_indexed |= place.known is None
+        self.uses.append(len(self.b.lines))
+        return self.b.emit(
+            f"getelementptr inbounds {self.pointer}.entry, ptr {self.pointer}, {self.b.typed(place)}"
+        )
+
+
+class _Thread(Builder):
+    """Attributes:
+    loops: The lines of each outermost loop.
+    """
+
+    def __init__(self, among_runs: dict[Value, Layout]) -> None:
+        super().__init__(1, 1, defaultdict(lambda: Layout.SHARED))
+        self._among_runs, self._depth = among_runs, 0
+        self.tables: list[_Table] = []
+        self.loops = [range(0)]
+
+    def allocate(self, size: int, dtype: np.dtype, layout: Layout) -> Buffer:
+        # Never memory that another table has had: a slower thread of the warp may still be using that.
+        self.tables.append(_Table(self, size, dtype))
+        return self.tables[-1]
+
+    def home_for(self, value: Value) -> Buffer:
+        buffer = super().home_for(value)
+        self.tables[-1].by_rows = self._among_runs[value] == Layout.RECORDS and value.size > FEW
+        return buffer
+
+    def op(self, name: str, *operands: object) -> Word:
+        word = super().op(name, *operands)
+        if name in C_LIBRARY or (name == "rem" and word.dtype.kind == "f"):
+            raise Unsupported(f"the function {C_LIBRARY.get(name, name)!r} of {word.dtype} on a GPU")
+        return word
+
+    @contextmanager
+    def loop(self, enter: Word) -> Iterator[list[Word]]:
+        first = len(self.lines)
+        self._depth += 1
+        with super().loop(enter) as again:
+            yield again
+        self._depth -= 1
+        if not self._depth:
+            self.loops.append(range(first, len(self.lines)))
+
+
+def source(graph: Block) -> Threaded:
+    """The kernel of a graph, whose last input is each run's own.
+
+    Raises:
+        Unsupported: If it needs the C library.
+    """
+    common, own = [*tables(graph), *graph.inputs[:-1]], [graph.inputs[-1], *graph.outputs]
+    b = _Thread(layouts(graph, own[:1]))
+    names = [f"%array{place}" for place in range(len(common) + len(own))]
+    starts = names[: len(common)] + [
+        b.emit(f"getelementptr inbounds [{value.size * value.dtype.itemsize} x i8], ptr {name}, i64 %run")
+        for value, name in zip(own, names[len(common) :], strict=True)
+    ]
+    homes = [
+        Buffer(b, start, x.size, x.dtype, Layout.SHARED)
+        for x, start in zip([*common, *own], starts, strict=True)
+    ]
+    given = {value: given_at(home, value) for value, home in zip([*common, own[0]], homes, strict=False)}
+    for home, array in zip(homes[len(common) + 1 :], Scope(b, graph, given).run(), strict=True):
+        fill([(home, array)])
+
+    types, pointers, shared, scratch = _place(b)
+    arrays = "".join(f", ptr noalias {name}" for name in names)
+    head = (
+        f"define internal void @run(i64 %run, i32 %thread, ptr %shared, ptr %scratch{arrays}) alwaysinline {{"
+    )
+    text = "\n".join([*types, *b.declared, head, "entry:", *b.stack, *pointers, *b.lines, "ret void", "}"])
+    return Threaded(text, len(names), shared, scratch)
+
+
+def _place(b: _Thread) -> tuple[list[str], list[str], int, int]:
+    """Each table's type of entry and its pointer, and the bytes of shared memory and of scratch that they take.
+
+    A table that is never indexed becomes registers. One that the longest loop indexes goes to shared memory while there
+    is room. There and in scratch, an entry of a warp's runs is contiguous, so that they reach it at once.
+    """
+    steps, used = max(b.loops, key=len), {"%shared": 0, "%scratch": 0}
+    types, pointers = [], []
+    for table in sorted(b.tables, key=lambda table: table.bytes):
+        name, cell = table.pointer, scalar_type(np.dtype("u1") if table.dtype.kind == "b" else table.dtype)
+        fits = any(line in steps for line in table.uses) and used["%shared"] + table.bytes <= _SHARED
+        if not table.is_indexed or (table.size <= SHORT and not fits):
+            types.append(f"{name}.entry = type {cell}")
+            pointers.append(f"{name} = alloca [{table.size} x {cell}]")
+            continue
+        memory, apart = ("%shared", False) if fits else ("%scratch", table.by_rows)
+        types.append(f"{name}.entry = type [{1 if apart else WARP} x {cell}]")
+        lane = f"[{table.bytes} x i8]" if apart else cell
+        pointers.append(
+            f"{name}.warp = getelementptr inbounds i8, ptr {memory}.warp, i64 {used[memory] * WARP}"
+        )
+        pointers.append(f"{name} = getelementptr inbounds {lane}, ptr {name}.warp, i32 %lane")
+        used[memory] += table.bytes
+    warps = [
+        f"%lane = urem i32 %thread, {WARP}",
+        f"%warp = udiv i32 %thread, {WARP}",
+        f"%warps = udiv i64 %run, {WARP}",
+        f"%shared.warp = getelementptr inbounds [{used['%shared'] * WARP} x i8], ptr %shared, i32 %warp",
+        f"%scratch.warp = getelementptr inbounds [{used['%scratch'] * WARP} x i8], ptr %scratch, i64 %warps",
+    ]
+    return types, warps + pointers, used["%shared"], used["%scratch"]
