@@ -1,39 +1,48 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+CUDA_VENV ?= .venv-cuda
 
-.PHONY: run test test-full lint bench reference bench-gpu
+# With OFFLINE=1 nothing is installed, and $(PYTHON) is used as it is.
+RUN := $(if $(OFFLINE),$(PYTHON),$(VENV)/bin/python) -m
+installed = $(if $(OFFLINE),,$(VENV)/.installed$(1))
 
-run: $(VENV)/.installed
-	$(BIN)/varde reproduce bandits --runs 20000 --out results
+.PHONY: run test test-full lint bench bench-gpu check-cuda reference
 
-test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto --dist loadfile
+run: $(call installed)
+	$(RUN) varde_jax reproduce bandits --runs 20000 --out results
 
-test-full: $(VENV)/.installed-dev
-	$(BIN)/pytest -q --full
+test: $(call installed,-dev)
+	$(RUN) pytest -q -n auto --maxprocesses 8 --dist loadfile $(PART)
 
-lint: $(VENV)/.installed-dev
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+test-full: $(call installed,-dev)
+	$(RUN) pytest -q -n auto --maxprocesses 8 --full $(PART)
 
-bench: $(VENV)/.installed-bench
-	$(BIN)/python -m experiments.speed
+lint: $(call installed,-dev)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
 
-bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-cuda
-	JAX_PLATFORMS=cuda,cpu $(BIN)/python -m experiments.speed
+bench: $(call installed,-bench)
+	JAX_PLATFORMS=cpu $(RUN) experiments.speed
 
-reference: $(VENV)/.installed
-	$(BIN)/python docs/build_reference.py
+bench-gpu: $(call installed,-bench) $(call installed,-cuda)
+	JAX_PLATFORMS=cuda,cpu $(RUN) experiments.speed.gpu $(PART)
 
-$(BIN)/pip:
+# It has an environment of its own, of several GB, and needs Python 3.12 or later.
+check-cuda:
+	$(MAKE) VENV=$(CUDA_VENV) $(CUDA_VENV)/.installed-check-cuda
+	$(CUDA_VENV)/bin/python -m experiments.cuda $(PART)
+
+reference: $(call installed)
+	$(RUN) docs.build_reference
+
+$(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$*]"
+$(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -1,10 +1,18 @@
 import gc
+import os
+from pathlib import Path
 
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
 from varde_jax.engine import programs
+
+# Several processes share a card, and those that tests start find a clone that is not installed.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")])
+)
 
 # Tracing makes many long-lived objects, which the collector would otherwise scan again and again.
 gc.set_threshold(50_000, 20, 100)
@@ -38,6 +46,13 @@ def _release_programs():
     """Compiled programs use up a process's memory mappings, and tests also compile outside the library."""
     yield
     programs.make_room()
+
+
+@pytest.fixture
+def on_the_cpu():
+    """For a test of what a CPU does, on a machine that may have a card."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
 
 
 @pytest.fixture

@@ -76,7 +76,12 @@ def test_a_method_keeps_the_contract(name):
         paused = play(run, streams, np.array([0, budget // 3 + 1, budget], np.int32))[0]
         reversed_ = play(run, jax.tree.map(lambda words: words[::-1], streams), whole)[0]
 
-    every = {"record": described, "checkpoints": [budget // 3 + 1], "per_run": True}
+    every = {
+        "record": described,
+        "checkpoints": [budget // 3 + 1],
+        "per_run": True,
+        "devices": jax.devices("cpu")[:1],
+    }
     fused = simulate(problem, method, budget=budget, runs=STREAMS, backend="fused", **every)
 
     assert not any(marks.any() for marks in faults.values())

@@ -2,8 +2,11 @@
 
 import re
 
-import nbformat
 import pytest
+
+pytest.importorskip("nbclient")
+
+import nbformat
 
 from notebooks.refresh import NOTEBOOKS, execute
 

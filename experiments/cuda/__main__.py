@@ -48,8 +48,6 @@ def check(name: str, backend: str, cards: int = 1) -> tuple[list[str], list[str]
     faults = {
         "calls the host": hlo.calls_the_host(text),
         "needs more memory than the card has": compiled.bytes() * player.workers > h100.MEMORY,
-        # A planner's linear systems are the exception. They are solved for a bounded number of runs at once.
-        "needs far more memory than its state": compiled.bytes() > 4 * taken.bytes * player.span + 2**33,
     }
     row = [
         f"{name} on {cards} cards" if cards > 1 else name,
@@ -67,6 +65,10 @@ def check(name: str, backend: str, cards: int = 1) -> tuple[list[str], list[str]
         )
     else:
         loop, copies = hlo.step_loop(text), hlo.copies(text, taken.rows * player.span)
+        # Beside the states, there is room for the linear systems of a bounded number of runs.
+        faults["needs far more memory than its state"] = (
+            compiled.bytes() > 4 * taken.bytes * player.span + 2**33
+        )
         faults["copies a table at every step"] = copies > 0
         # A planner's runs each go on to their own next replan, so no count is to be had.
         faults["asks the host at every step"] = not (isinstance(method, mdp.Planner) or (loop and loop[0]))

@@ -1,5 +1,6 @@
 """One function of one run's arrays, played on each back end."""
 
+from functools import partial
 from unittest import mock
 
 import jax
@@ -9,17 +10,25 @@ import numpy as np
 from varde_jax import backend
 from varde_jax.backend.fused import tuning
 from varde_jax.core.tracing import Jitted
+from varde_jax.engine.chunks import default_devices
 
 
 def on(name, function, *arrays, width=None):
     """`function` of each run's rows of `arrays`, as NumPy arrays. `width` is the runs in a kernel's vector."""
     one = Jitted(lambda arrays, run: function(*(jnp.asarray(each)[run] for each in arrays)))
     runs = np.arange(len(arrays[0]), dtype=np.int32)
-    with mock.patch.object(tuning, "width", (lambda *_: width) if width else tuning.width):
-        play = jax.jit(
-            lambda arrays: backend.batched(name, jax.default_backend(), one, arrays, own=runs)
-        ).lower(arrays)
-    return jax.tree.map(np.asarray, play.compile({"xla_backend_optimization_level": 0})(arrays))
+    device = default_devices()[0]
+    trace = partial(one.trace, arrays, runs[0])
+    if device.platform != "cpu" and "the function" in backend.choose("auto", device, trace).reason:
+        device = jax.devices("cpu")[0]  # it needs the C library
+    with (
+        jax.default_device(device),
+        mock.patch.object(tuning, "width", (lambda *_: width) if width else tuning.width),
+    ):
+        play = jax.jit(lambda arrays: backend.batched(name, device.platform, one, arrays, own=runs)).lower(
+            arrays
+        )
+        return jax.tree.map(np.asarray, play.compile({"xla_backend_optimization_level": 0})(arrays))
 
 
 def assert_same(got, wanted, ulps=0, atol=0.0):

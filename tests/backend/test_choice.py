@@ -1,6 +1,7 @@
 """Which back end plays, and what a user is told."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -20,6 +21,7 @@ from varde_jax.cli.main import main
 from varde_jax.engine.driver import Resources, settled
 from varde_jax.engine.job import make_job
 
+pytestmark = pytest.mark.usefixtures("on_the_cpu")
 PROBLEM = bandit.gaussian([0.3, 0.2, 0.1], 0.3)
 
 
@@ -117,7 +119,13 @@ import varde_jax as vj
 result = vj.simulate(vj.bandit.gaussian([1, 0], 0.01), vj.bandit.uniform(), budget=2, runs=2)
 print(result.backend, result.backend_reason, result.estimate("error").mean)
 """
-    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | {"JAX_PLATFORMS": "cpu"},
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
     assert printed.startswith("xla") and "llvmlite does not work" in printed and printed.endswith(" 0.0\n")
 
 

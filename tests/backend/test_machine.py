@@ -23,6 +23,7 @@ from varde_jax.engine import programs
 from varde_jax.engine.driver import trace_job
 from varde_jax.engine.job import make_job
 
+pytestmark = pytest.mark.usefixtures("on_the_cpu")
 X86 = "x86_64-unknown-linux-gnu"
 AVX2, SSE = Target(X86, "haswell", "+avx2,+fma"), Target(X86, "x86-64", "")
 CASES = {

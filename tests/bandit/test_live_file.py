@@ -33,7 +33,7 @@ def test_a_loaded_experiment_goes_on_alike(method, release, tmp_path, monkeypatc
     live.cancel(live.ask())
     live.save(tmp_path / "state.json")
     if release == "another":
-        monkeypatch.setattr(live_file, "version", lambda package: "99")
+        monkeypatch.setattr(live_file, "VERSION", "99")
     assert go_on(bandit.Live.load(tmp_path / "state.json", method), 1, 15) == go_on(live, 1, 15)
 
 
@@ -48,7 +48,7 @@ def test_a_long_experiment_saves_its_moments_alone(tmp_path):
 
 @pytest.mark.parametrize("release", ["0.1.0", "99"])
 def test_format_1_opens(release, monkeypatch):
-    monkeypatch.setattr(live_file, "version", lambda package: release)
+    monkeypatch.setattr(live_file, "VERSION", release)
     live = bandit.Live.load(FORMAT_1, bandit.sequential_halving())
     arms = [arm[:4] for arm in live.standings().arms]
     assert arms == [("NA", 2, 1, 1.5), ("007", 2, 0, 3.0), ("=A1", 1, 2, 5.0), ("Café", 2, 1, 7.5)]

@@ -64,15 +64,13 @@ def test_text_stays_text_in_a_csv(tmp_path):
 @pytest.mark.full
 def test_the_command_keeps_what_it_compiles_for_the_next_call(tmp_path):
     (tmp_path / "so-far.csv").write_text("arm,outcome\na,1\na,3\nb,2\nb,2.5\n")
-    program = "import sys, platformdirs; from varde_jax.cli.main import from_shell\n"
-    program += "platformdirs.user_cache_dir = lambda name: 'cache'; sys.exit(from_shell())"
     settings = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
 
     def log():
         return subprocess.run(
-            [sys.executable, "-c", program, "next", "so-far.csv"],
+            [sys.executable, "-m", "varde_jax", "next", "so-far.csv"],
             cwd=tmp_path,
-            env=settings | {"JAX_LOG_COMPILES": "1"},
+            env=settings | {"JAX_LOG_COMPILES": "1", "XDG_CACHE_HOME": str(tmp_path / "cache")},
             check=True,
             capture_output=True,
             text=True,

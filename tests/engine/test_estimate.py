@@ -49,8 +49,7 @@ def test_sums_do_not_depend_on_where_chunks_end(cuts):
     pieces, whole = Tally.of(first), Tally.of(values)
     for chunk in rest:
         pieces = pieces.plus(chunk)
-    for name in ("total", "squares", "groups"):
-        np.testing.assert_array_equal(getattr(pieces, name), getattr(whole, name))
+    np.testing.assert_equal((pieces.sums, pieces.groups), (whole.sums, whole.groups))
 
 
 def test_group_sums_give_the_paired_error_beyond_one_run_a_group():

@@ -1,7 +1,6 @@
 """Two ways to play a batch of runs, and the choice between them. Neither knows what a run is about."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 from jax import Array
@@ -50,5 +49,4 @@ def choose(asked: str, device: Any, trace: Callable[[], Trace], begun: str | Non
 
 def batched(name: str, platform: str, function: Jitted, *arguments: Any, own: Array, **static: Any) -> Any:
     """`function(*arguments, row, **static)` for each row of `own`, stacked, on a back end that `choose` gave."""
-    play: dict[str, Any] = {"xla": xla.batched, "fused": partial(fused.batched, platform=platform)}
-    return play[name](function, arguments, own, static)
+    return {"xla": xla.batched, "fused": fused.batched}[name](function, arguments, own, static, platform)

@@ -38,7 +38,7 @@ def doubt(device: Any) -> str | None:
 def disagreement(device: Any) -> str | None:
     """How a kernel's runs differ from XLA's on this device, if they do."""
     runs = jax.device_put(np.arange(_RUNS, dtype=np.int32), device)
-    wanted = jax.jit(lambda runs: xla.batched(_probe, (), runs, {}))(runs)
+    wanted = jax.jit(lambda runs: xla.batched(_probe, (), runs, {}, device.platform))(runs)
     try:
         got = jax.device_get(jax.jit(lambda runs: fused.batched(_probe, (), runs, {}, device.platform))(runs))
     except jax.errors.JaxRuntimeError as error:

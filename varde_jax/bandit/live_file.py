@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 from collections import deque
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from varde_jax.bandit.method import Method
 from varde_jax.bandit.record import Record
 from varde_jax.bandit.standings import Totals
 from varde_jax.core.files import replacing
+from varde_jax.core.version import VERSION
 from varde_jax.engine.description import describe, differences, kind_of
 
 KIND, FORMAT = "varde-jax live experiment", 2
@@ -41,9 +41,7 @@ class Snapshot(NamedTuple):
             raise ValueError(f"{self.path} was saved with another method: its code now makes other choices")
         own = learner.arrays()
         layout = [{"dtype": entry["dtype"], "shape": entry["shape"]} for entry in self.arrays]
-        if (self.version, self.witness) != (version("varde-jax"), witness) or layout != list(
-            map(_layout, own)
-        ):
+        if (self.version, self.witness) != (VERSION, witness) or layout != list(map(_layout, own)):
             return False
         learner.restore(
             [
@@ -74,7 +72,7 @@ def write(path: str | os.PathLike[str], record: Record, method: Method | None, l
         "cancelled": record.cancelled,
         "witness": learner.witness(),
         "frame": learner.frame._asdict(),
-        "version": version("varde-jax"),
+        "version": VERSION,
         "arrays": [
             _layout(array) | {"base64": base64.b64encode(array.tobytes()).decode()}
             for array in learner.arrays()

@@ -1,15 +1,16 @@
 """The command's entry point: its sub-commands, and how it reports a failure."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
+from pathlib import Path
 from typing import NoReturn
 
 import jax
-import platformdirs
 
-from varde_jax.cli import leaderboard, next, report, reproduce, run
+from varde_jax.cli import doctor, leaderboard, next, report, reproduce, run
+from varde_jax.core.version import VERSION
 
 _CACHE_BYTES = 2**30
 
@@ -22,9 +23,9 @@ class _Parser(argparse.ArgumentParser):
 def make_parser() -> argparse.ArgumentParser:
     """The parser of the command and all its sub-commands."""
     parser = _Parser(prog="varde", description="Simulate pure exploration with Variance Driven Exploration.")
-    parser.add_argument("--version", action="version", version=version("varde-jax"))
+    parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", required=True)
-    for command in (run, report, reproduce, leaderboard, next):
+    for command in (run, report, reproduce, leaderboard, next, doctor):
         command.register(commands)
     return parser
 
@@ -32,7 +33,8 @@ def make_parser() -> argparse.ArgumentParser:
 def from_shell() -> int:
     """`main`, in a process of its own, which may therefore keep what it compiles for the next call."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("varde_jax"))
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "varde_jax")
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     return main()

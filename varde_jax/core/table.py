@@ -142,9 +142,11 @@ def _read_batched(runs: int, batched: list[bool], table: Array, index: Array) ->
     if batched[0]:
         table = jnp.moveaxis(table, 0, -1)
         if batched[1]:
-            table, index = table.reshape(-1), _flat(index, runs)
-        else:  # fused into its readers, a row's slice would make XLA copy the table before the next write
-            return fence(_at(table, index).get(**_IN_BOUNDS)), True
+            # Fused into its readers, a look-up would make XLA copy the table before the next write.
+            return lax.optimization_barrier(
+                _at(table.reshape(-1), _flat(index, runs)).get(**_IN_BOUNDS)
+            ), True
+        return lax.optimization_barrier(fence(_at(table, index).get(**_IN_BOUNDS))), True
     return _at(table, index).get(**_IN_BOUNDS), True
 
 

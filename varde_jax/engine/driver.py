@@ -20,7 +20,7 @@ from varde_jax.engine.batch import on_device, play, run_indices
 from varde_jax.engine.chunks import default_devices
 from varde_jax.engine.job import Job
 from varde_jax.engine.player import Player
-from varde_jax.engine.tally import ROUND, Summed, summed
+from varde_jax.engine.tally import ROUND, summed
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Ite
     return _values(_player(job, runs, resources), job, runs)
 
 
-def sum_chunks(job: Job, runs: range, resources: Resources) -> Iterator[dict[str, np.ndarray | Summed]]:
+def sum_chunks(job: Job, runs: range, resources: Resources) -> Iterator[dict[str, Any]]:
     """As `play_chunks`, but large chunks are summed where they were played, for a `Tally`."""
     player = _player(job, runs, resources)
     ragged = -runs.start % ROUND if player.span % ROUND == 0 else len(runs)
@@ -75,7 +75,7 @@ def sum_chunks(job: Job, runs: range, resources: Resources) -> Iterator[dict[str
             return jax.device_get(_summed(job.run.finished(outcome.metrics), outcome.faults, len(chunk)))
 
     for chunk, (sums, faults, overflows) in _in_chunks(player, play_and_sum, runs[ragged:]):
-        _raise_faults(faults, overflows, chunk)
+        _raise_faults(chunk, faults, overflows)
         yield sums
 
 
@@ -107,7 +107,7 @@ def _values(player: Player, job: Job, runs: range | np.ndarray) -> Iterator[dict
         return jax.tree.map(np.asarray, player.play(run_indices(chunk, player.width)))
 
     for chunk, outcome in _in_chunks(player, fetched, runs):
-        _raise_faults(*_first_faults(outcome.metrics, outcome.faults, np), chunk)
+        _raise_faults(chunk, *_first_faults(outcome.metrics, outcome.faults, np))
         yield job.run.finished({name: values[: len(chunk)] for name, values in outcome.metrics.items()})
 
 
@@ -155,7 +155,7 @@ def _first_faults(metrics: dict[str, Any], faults: dict[str, Any], xp: Any) -> A
     return jax.tree.map(lambda marks: xp.where(marks.any(), marks.argmax(), -1), (faults, overflows))
 
 
-def _raise_faults(faults: dict[str, Any], overflows: dict[str, Any], runs: range | np.ndarray) -> None:
+def _raise_faults(runs: range | np.ndarray, faults: dict[str, Any], overflows: dict[str, Any]) -> None:
     # The domain's own faults come first: they name the cause, and a NaN metric is only its symptom.
     faults = faults | {f"the metric {name!r} is not finite": place for name, place in overflows.items()}
     for message, place in faults.items():

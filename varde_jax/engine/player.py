@@ -73,7 +73,11 @@ class Player:
     def _compiled(self, size: int) -> tuple[int, tracing.Compiled]:
         """The width for `size` runs on each device, and its program."""
         job, width, device = self._job, max(size, NARROWEST) * len(self._devices), self._devices[0]
-        static = {"checkpoints": job.checkpoints, "names": tuple(job.metrics), "mesh": self._mesh}
+        static: dict[str, Any] = {
+            "checkpoints": job.checkpoints,
+            "names": tuple(job.metrics),
+            "mesh": self._mesh,
+        }
         static |= {"backend": job.backend, "platform": device.platform}
         with jax.enable_x64(job.float64):
             indices = np.broadcast_to(np.uint32(0), (width, 2))

@@ -10,8 +10,12 @@ from jax.custom_batching import custom_vmap
 
 from varde_jax.core.fences import fence
 from varde_jax.core.random import Stream
+from varde_jax.core.tracing import equations
 
 T = TypeVar("T")
+
+_AT_ONCE = 2**26
+"""The most entries of one array in the heavy work that a GPU does at once."""
 
 
 @custom_vmap
@@ -56,7 +60,8 @@ def _entry_batched(runs: int, batched: list[bool], table: Array, index: Array) -
     if not batched[0]:
         return _get(table, index), True
     index = index if batched[1] else jnp.broadcast_to(index, (runs, *index.shape))
-    return _get(table.reshape(-1, *table.shape[2:]), _flat(index, table)), True
+    # Fused into its readers, a look-up would make a GPU copy the table before the next write.
+    return lax.optimization_barrier(_get(table.reshape(-1, *table.shape[2:]), _flat(index, table))), True
 
 
 @custom_vmap
@@ -93,7 +98,8 @@ def separately(function: Callable[..., T], *arguments: Any) -> T:
 
     Under `jax.vmap` a CPU takes the runs one after another. Each then pays for its own branch and its own
     number of rounds, one run's matrices stay in the cache, and no rounding depends on the size of the batch.
-    Other devices take all runs at once. `function` must take all arrays through its arguments.
+    Other devices take as many at once as keeps the memory in bounds.
+    `function` must take all arrays through its arguments.
     """
     # One trace serves the single run and both ways of batching it.
     traced = jax.jit(function)
@@ -108,7 +114,14 @@ def separately(function: Callable[..., T], *arguments: Any) -> T:
             return lax.map(one, jnp.arange(runs))
 
         def at_once() -> T:
-            return jax.vmap(one)(jnp.arange(runs))
+            jaxpr = jax.make_jaxpr(one)(0)
+            largest = max(getattr(out.aval, "size", 1) for eqn in equations(jaxpr) for out in eqn.outvars)
+            most = 1 << max(_AT_ONCE // largest, 1).bit_length() - 1
+            return (
+                jax.vmap(one)(jnp.arange(runs))
+                if runs <= most
+                else lax.map(one, jnp.arange(runs), batch_size=most)
+            )
 
         result = lax.platform_dependent(cpu=in_turn, default=at_once)
         return result, jax.tree.map(lambda _: True, result)

@@ -17,6 +17,7 @@ import numpy as np
 
 from varde_jax.core.files import replacing
 from varde_jax.core.protocol import Metric
+from varde_jax.core.version import VERSION
 from varde_jax.engine.result import Result
 from varde_jax.engine.tally import Sums, Tally
 from varde_jax.study.design import Labels, key_of
@@ -73,7 +74,7 @@ class Folder:
         manifest["cells"] = [None if index in gone else each for index, each in enumerate(manifest["cells"])]
         manifest["cells"] += [labels for labels in cells if key_of(labels) not in held]
         manifest |= {"format": FORMAT, "settings": settings}
-        versions = {name: version(name) for name in ("varde-jax", "jax", "jaxlib", "numpy")}
+        versions = {"varde-jax": VERSION} | {name: version(name) for name in ("jax", "jaxlib", "numpy")}
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         manifest["launches"].append(
             {"time": now, **launch, "versions": versions | {"python": platform.python_version()}}

@@ -9,6 +9,8 @@ from varde_jax.backend.fused.lower import Scope
 from varde_jax.backend.fused.memory import FEW, Buffer, Builder
 from varde_jax.backend.fused.text import Word
 
+_HEAD = 'define void @play(ptr %arrays, ptr noalias %scratch, i32 %runs) noinline nounwind "probe-stack"="inline-asm" {'
+
 _MOST_BYTES = 2**30
 """The most memory for a vector of several runs. Its offsets then fit in 32 bits."""
 
@@ -77,6 +79,5 @@ def source(graph: Block, width: int, native: int) -> Source:
         for home, array in zip(homes[len(own) :], Scope(b, rest, given).run(), strict=True):
             fill([(home, array)])
 
-    head = 'define void @play(ptr %arrays, ptr noalias %scratch, i32 %runs) noinline nounwind "probe-stack"="inline-asm" {'
-    text = "\n".join([*b.declared, head, "entry:", *b.stack, *b.lines, "ret void", "}"])
+    text = "\n".join([*b.declared, _HEAD, "entry:", *b.stack, *b.lines, "ret void", "}"])
     return Source(text, b.scratch, max(b.scratch, *(home.size * width for home in homes)) > _MOST_BYTES)

@@ -1,0 +1,143 @@
+"""`varde doctor`: which devices and back ends work here, whether they agree, and how fast they are."""
+
+import argparse
+import importlib.metadata
+import platform
+import shutil
+import subprocess
+import time
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from varde_jax import bandit, mdp, tree
+from varde_jax.backend import trust
+from varde_jax.cli.tables import format_text
+from varde_jax.core.version import VERSION
+from varde_jax.engine.chunks import available_cores
+from varde_jax.engine.driver import Resources, settled
+from varde_jax.engine.job import make_job
+from varde_jax.engine.simulation import simulate
+
+_PACKAGES = ("jax", "jaxlib", "jax-cuda12-plugin", "jax-cuda13-plugin", "llvmlite", "numpy")
+
+_AGREEING = 0.9
+"""The least share of runs that must end as they do on the CPU's XLA. Rounding parts the rest at a near tie."""
+
+
+def _cases() -> dict[str, tuple[Any, Any, int, str, tuple[int, int]]]:
+    """A problem, a method, the budget, a metric that shows a run's choices, and the runs for a core and for a card."""
+    return {
+        "bandit": (
+            bandit.bernoulli([0.2] + [0.1] * 19),
+            bandit.varde(temperature=0.05),
+            1200,
+            "pulls",
+            (2**14, 2**19),
+        ),
+        "tree": (tree.synthetic_tree(), tree.varde(temperature=2.0), 200, "nodes", (2**10, 2**15)),
+        "mdp": (mdp.river_swim(10), mdp.varde(), 1000, "visits", (2**14, 2**19)),
+    }
+
+
+def register(commands: Any) -> None:
+    """Add the command to an argparse set of sub-commands."""
+    about = "check this machine's devices and back ends, in about a minute, and print a report"
+    commands.add_parser("doctor", help=about, description=about).set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    # The first of each kind, and the CPU before all others.
+    devices = list(
+        {each.device_kind: each for each in [*jax.devices()[::-1], jax.devices("cpu")[0]]}.values()
+    )
+    devices.sort(key=lambda device: device.platform != "cpu")
+    print(*_setting(), *_advice(devices), sep="\n", end="\n\n", flush=True)
+    rows, notes, faults, references = [], [], [], {}  # type: ignore[var-annotated]
+    for device in devices:
+        for name, (problem, method, budget, metric, counts) in _cases().items():
+            choice = settled(make_job(problem, method, budget=budget, seed=0), Resources(devices=(device,)))[
+                1
+            ]
+            notes.append(f'On {device.device_kind}, "auto" takes {choice.name}: {choice.reason}.')
+            runs = counts[0] * min(available_cores(), 16) if device.platform == "cpu" else counts[1]
+            for backend in ("xla", "fused"):
+                where = [device.device_kind, backend, name]
+                play = partial(
+                    simulate, problem, method, budget=budget, runs=runs, backend=backend, devices=[device]
+                )
+                try:
+                    first, later, values = _timed(partial(play, record=metric, progress=False), metric)
+                except ValueError as error:
+                    rows.append([*where, "-", "-", "not available"])
+                    notes.append(f"{' '.join(where[:2])}: {error}.")
+                    continue
+                except jax.errors.JaxRuntimeError as error:
+                    rows.append([*where, "-", "-", "FAILED"])
+                    faults.append(f"{' '.join(where)} failed: {error}")
+                    continue
+                same = (
+                    (values == references.setdefault(name, values))
+                    .reshape(len(values), -1)
+                    .all(axis=1)
+                    .mean()
+                )
+                rows.append(
+                    [
+                        *where,
+                        f"{max(first - later, 0):.1f}",
+                        f"{budget * runs / later / 1e6:,.1f}",
+                        f"{same:.1%}",
+                    ]
+                )
+                faults += [f"{' '.join(where)} disagrees with XLA on the CPU"] * int(same < _AGREEING)
+        if device.platform != "cpu" and rows[-1][-1] != "not available":
+            faults += filter(None, [trust.disagreement(device)])
+    print(
+        format_text(
+            ["device", "back end", "VarDE on", "compile s", "M steps/s", "runs as on the first"], rows
+        )
+    )
+    print("", *dict.fromkeys(notes), sep="\n")
+    if faults:
+        raise ValueError(f"{'; '.join(faults)}. Please paste this report into a bug report")
+    print("All that is available works.")
+
+
+def _timed(play: Any, metric: str) -> tuple[float, float, np.ndarray]:
+    """The seconds of a first call and of a later one, and the first runs' values."""
+    start = time.perf_counter()
+    values = play(per_run=True).values(metric)[:1024]
+    middle = time.perf_counter()
+    play()
+    return middle - start, time.perf_counter() - middle, values
+
+
+def _setting() -> list[str]:
+    installed = {each.name: each.version for each in importlib.metadata.distributions()}
+    kinds = [each.device_kind for each in jax.devices()]
+    return [
+        f"varde-jax {VERSION}, Python {platform.python_version()}, {platform.platform()}",
+        ", ".join(f"{name} {installed[name]}" for name in _PACKAGES if name in installed),
+        f"{available_cores()} cores. JAX's devices: "
+        + ", ".join(f"{kinds.count(k)} × {k}" for k in dict.fromkeys(kinds)),
+    ]
+
+
+def _advice(devices: list[Any]) -> list[str]:
+    """For the owner of an NVIDIA card that JAX does not see."""
+    if any(each.platform == "gpu" for each in devices) or not (tool := shutil.which("nvidia-smi")):
+        return []
+    query = [tool, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    listed = subprocess.run(query, capture_output=True, text=True, timeout=30, check=False)
+    name, _, driver = listed.stdout.partition("\n")[0].rpartition(", ")
+    if listed.returncode or not driver[:3].isdigit():
+        return ["nvidia-smi is installed but finds no card. If there is one, mend its driver first."]
+    extra = "cuda13" if int(driver[:3]) >= 580 else "cuda12"
+    return [
+        f"JAX does not see your {name} (driver {driver}). Install its CUDA build, on Linux or WSL2:",
+        f'    pip install --upgrade "jax[{extra}]"',
+        "If you have, check that neither JAX_PLATFORMS nor CUDA_VISIBLE_DEVICES hides the card.",
+    ]
