@@ -29,7 +29,12 @@ _unchanging: ContextVar[tuple[int, dict[Any, Any]] | None] = ContextVar("unchang
 
 def is_ours(value: Any) -> bool:
     """Whether a pytree holds only the library's own classes and plain data, and so no code of a user's."""
-    return _is_ours(jax.tree.structure(value))
+    return _is_our_structure(jax.tree.structure(value))
+
+
+@functools.lru_cache(maxsize=256)
+def _is_our_structure(structure: Any) -> bool:
+    return _is_ours(structure)
 
 
 def _is_ours(value: Any) -> bool:
