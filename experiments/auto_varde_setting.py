@@ -3,10 +3,10 @@
 import varde_jax as vj
 from varde_jax import bandit
 from varde_jax.bandit.problems import Bandit
-from varde_jax.cli.tables import format_estimate, format_text
-from varde_jax.engine.estimate import average
 from varde_jax.leaderboard.bandit_families import training_family
 from varde_jax.leaderboard.bandits import informed
+from varde_jax.report.tables import format_estimate, format_text
+from varde_jax.stats.estimate import average
 
 RUNS = 512
 

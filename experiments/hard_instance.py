@@ -11,8 +11,8 @@ import optax
 
 import varde_jax as vj
 from varde_jax import bandit
-from varde_jax.cli.tables import format_estimate, format_text
 from varde_jax.paper.bandits import INSTANCES
+from varde_jax.report.tables import format_estimate, format_text
 
 START, BUDGET = INSTANCES["BAI.4"]
 LEAST_GAP, STDS = 0.08, (0.15, 0.3)

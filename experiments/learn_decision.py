@@ -10,8 +10,8 @@ import optax
 
 import varde_jax as vj
 from varde_jax import bandit
-from varde_jax.cli.tables import format_estimate, format_text
-from varde_jax.engine.estimate import average
+from varde_jax.report.tables import format_estimate, format_text
+from varde_jax.stats.estimate import average
 
 BUDGET, HIDDEN, STEPS = 150, 12, 400
 

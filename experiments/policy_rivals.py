@@ -10,9 +10,9 @@ import numpy as np
 
 import varde_jax as vj
 from varde_jax import mdp
-from varde_jax.cli.tables import format_text
 from varde_jax.leaderboard.entry import Entry
 from varde_jax.leaderboard.policy import METHODS, METRIC, suites
+from varde_jax.report.tables import format_text
 
 
 def runs_of(name: str, suite: str) -> int:

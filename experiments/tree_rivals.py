@@ -10,9 +10,9 @@ import sys
 import numpy as np
 
 import varde_jax as vj
-from varde_jax.cli.tables import format_text
 from varde_jax.leaderboard.entry import Entry
 from varde_jax.leaderboard.tree_search import BENCHMARKS, FAMILIES, METRIC, RIVALS
+from varde_jax.report.tables import format_text
 
 GRIDS = {
     "Bellman UCT, tuned": list(itertools.product(range(-4, 3), (0, 0.1))),

@@ -2,8 +2,8 @@
 
 import varde_jax as vj
 from varde_jax import bandit
-from varde_jax.cli.tables import format_estimate, format_text
 from varde_jax.paper.bandits import INSTANCES, PUBLISHED
+from varde_jax.report.tables import format_estimate, format_text
 
 
 def main() -> None:

@@ -11,10 +11,13 @@ import inspect
 import re
 from pathlib import Path
 
-from varde_jax.bandit import rare, replay, standings
+from varde_jax.bandit.data import replay
+from varde_jax.bandit.live import standings
+from varde_jax.bandit.rare import estimate as rare
 from varde_jax.cli.main import make_parser
-from varde_jax.mdp import allocation, problems, solution
-from varde_jax.tree import known_model
+from varde_jax.mdp.problems import tabular as problems
+from varde_jax.mdp.solvers import allocation, solution
+from varde_jax.tree.problems import tabular as known_model
 
 PINNED = Path(__file__).with_name("public_names.txt")
 MODULES = ["", "bandit", "tree", "mdp", "plot", "core.decision", "core.table", "core.theory"]

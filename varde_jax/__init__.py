@@ -8,12 +8,12 @@ from varde_jax.core import decision, table, theory
 from varde_jax.core.protocol import Metric
 from varde_jax.core.pytree import chance, scale, static
 from varde_jax.core.random import Stream
-from varde_jax.engine.estimate import Estimate
 from varde_jax.engine.result import Result
 from varde_jax.engine.simulation import simulate
 from varde_jax.gradients.expected import expectation
 from varde_jax.gradients.replicates import gradient
 from varde_jax.gradients.tuning import Tuning, tune
+from varde_jax.stats.estimate import Estimate
 from varde_jax.study.design import sweep
 from varde_jax.study.results import Study, load_study
 from varde_jax.study.running import run_study

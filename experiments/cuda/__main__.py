@@ -10,10 +10,10 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 from experiments.cuda import h100, hlo
 from varde_jax import bandit, mdp, tree
 from varde_jax.backend.fused import cuda
-from varde_jax.cli.tables import format_text
 from varde_jax.engine.batch import on_device
 from varde_jax.engine.chunks import footprint
 from varde_jax.engine.job import make_job
+from varde_jax.report.tables import format_text
 
 MEANS = [0.2] + [0.1] * 19
 COINS, BELLS = bandit.bernoulli(MEANS), bandit.gaussian(MEANS, 0.4)

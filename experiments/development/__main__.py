@@ -7,9 +7,9 @@ import sys
 
 import varde_jax as vj
 from experiments.development import mdps, trees
-from varde_jax.cli.tables import format_estimate, format_text
-from varde_jax.engine.estimate import average
 from varde_jax.leaderboard import policy, tree_search
+from varde_jax.report.tables import format_estimate, format_text
+from varde_jax.stats.estimate import average
 
 FAMILIES = [
     (trees.ring, tree_search, "uniform", 2000),

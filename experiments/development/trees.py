@@ -3,7 +3,7 @@
 import numpy as np
 
 from varde_jax import tree
-from varde_jax.tree.known_model import Tabular, from_outcomes
+from varde_jax.tree.problems.tabular import Tabular, from_outcomes
 
 _SIZES = [(30, 3, 3, 8), (100, 4, 2, 16), (60, 6, 3, 24), (1000, 3, 3, 5), (150, 4, 8, 6)]
 """The states, actions, outcomes and horizon of the rings, in turn."""

@@ -17,7 +17,7 @@ import numpy as np
 import varde_jax as vj
 from experiments.speed.timing import Contender, machine, race, use_cores
 from varde_jax import bandit, mdp, tree
-from varde_jax.cli.tables import format_text
+from varde_jax.report.tables import format_text
 
 
 class UCB1(bandit.Method):

@@ -16,8 +16,8 @@ import varde_jax as vj
 from experiments.speed.bandit_baselines import numba_loop, obvious_jax
 from experiments.speed.timing import Contender, Timing, machine, race, use_cores
 from varde_jax import bandit
-from varde_jax.cli.tables import format_text
 from varde_jax.paper.bandits import INSTANCES, Instance
+from varde_jax.report.tables import format_text
 
 TEMPERATURE, FLOOR = 0.05, 0.01
 VARDE = bandit.varde(temperature=TEMPERATURE, variance_floor=FLOOR)

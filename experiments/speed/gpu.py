@@ -15,8 +15,8 @@ import varde_jax as vj
 from experiments.speed import bandit_baselines, policy_baselines
 from experiments.speed.timing import Contender, machine, race
 from varde_jax import bandit, mdp, tree
-from varde_jax.cli.tables import format_text
 from varde_jax.paper import bandits as paper
+from varde_jax.report.tables import format_text
 
 SCALE = 1 if jax.default_backend() == "cpu" else 256
 KEY = jax.random.key(0)

@@ -9,8 +9,8 @@ import numpy as np
 import varde_jax as vj
 from experiments.speed.timing import Contender, machine, race
 from varde_jax import bandit
-from varde_jax.cli.tables import format_text
 from varde_jax.paper.bandits import INSTANCES
+from varde_jax.report.tables import format_text
 
 PROBLEM, BUDGET = INSTANCES["BAI.4"]
 

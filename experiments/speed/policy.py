@@ -16,8 +16,8 @@ import varde_jax as vj
 from experiments.speed.policy_baselines import obvious_jax, plain_numba, tuned_numba
 from experiments.speed.timing import Contender, machine, race, use_cores
 from varde_jax import mdp
-from varde_jax.cli.tables import format_text
 from varde_jax.paper.policy import INSTANCES, methods
+from varde_jax.report.tables import format_text
 
 
 def ours(problem, agent, budget, runs) -> Contender:

@@ -12,7 +12,7 @@ import varde_jax as vj
 from experiments.speed.timing import Contender, machine, race, use_cores
 from experiments.speed.tree_baselines import mctx_search, numba_search
 from varde_jax import tree
-from varde_jax.cli.tables import format_text
+from varde_jax.report.tables import format_text
 
 PROBLEM = tree.synthetic_tree()
 TEMPERATURE, FLOOR, BUDGET, RUNS = 2.0, 1.0, 5000, 256

@@ -14,9 +14,10 @@ from jax import lax
 import varde_jax as vj
 from tests.study.comparing import assert_same_study
 from varde_jax import bandit, mdp
-from varde_jax.backend.fused import jaxprs, machine
+from varde_jax.backend import jaxprs
+from varde_jax.backend.fused import machine
 from varde_jax.backend.fused.flatten import flatten
-from varde_jax.backend.fused.graph import Unsupported
+from varde_jax.backend.jaxprs import Unsupported
 from varde_jax.cli.main import main
 from varde_jax.engine.driver import Resources, settled
 from varde_jax.engine.job import make_job

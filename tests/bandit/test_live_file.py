@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from varde_jax import bandit
-from varde_jax.bandit import live_file
+from varde_jax.bandit.live import file as live_file
 
 NAMES = ("007", "NA", "=A1", "Café")
 FORMAT_1 = Path(__file__).parent / "live_format_1.json"

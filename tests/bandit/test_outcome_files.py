@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from varde_jax.bandit.outcomes import read_outcomes
+from varde_jax.bandit.data.outcomes import read_outcomes
 
 CLEAN = "arm,outcome\n007,1.5\nNA,-2\n=A1,1234.25\n007,0.5\n"
 EXPECTED = [("007", 1.5, 1), ("NA", -2, 1), ("=A1", 1234.25, 1), ("007", 0.5, 1)]

@@ -8,7 +8,7 @@ from scipy import stats
 import varde_jax as vj
 from tests.agreement import z_score
 from varde_jax import bandit
-from varde_jax.bandit import tilting
+from varde_jax.bandit.rare import tilting
 from varde_jax.paper.bandits import INSTANCES
 
 FULL = pytest.mark.full

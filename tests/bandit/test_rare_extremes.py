@@ -8,7 +8,7 @@ from scipy import special
 
 from tests.agreement import z_score
 from varde_jax import bandit
-from varde_jax.bandit import mixture
+from varde_jax.bandit.rare import mixture
 
 PULLS = 50
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from varde_jax.bandit.standings import Totals, chance_of_best
+from varde_jax.bandit.live.standings import Totals, chance_of_best
 
 DRAWS = 200_000
 

@@ -5,9 +5,9 @@ import pytest
 import varde_jax as vj
 from varde_jax import bandit
 from varde_jax.cli.main import main
-from varde_jax.engine.estimate import Estimate
 from varde_jax.leaderboard import bandits, board, tree_search
 from varde_jax.leaderboard.bandit_families import held_out_family, training_family
+from varde_jax.stats.estimate import Estimate
 
 
 def test_a_file_is_ranked_stored_and_resumed(tmp_path, monkeypatch, capsys):

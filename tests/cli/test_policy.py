@@ -2,7 +2,7 @@ import csv
 
 from tests.mdp.reference import distance
 from varde_jax.cli.main import main
-from varde_jax.engine.estimate import Estimate
+from varde_jax.stats.estimate import Estimate
 
 
 def read(path):

@@ -7,9 +7,9 @@ import matplotlib.image
 import pytest
 
 import varde_jax as vj
-from varde_jax.cli import tables
 from varde_jax.cli.main import main
 from varde_jax.paper import bandits as paper
+from varde_jax.report import tables
 
 
 def read(path):

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from varde_jax.core import table
-from varde_jax.core.fences import materialise
+from varde_jax.core.hints import materialise
 from varde_jax.core.random import Stream
 
 TABLES = np.arange(15, dtype=np.float32).reshape(3, 5)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from varde_jax.core.protocol import SHARE, Metric
-from varde_jax.engine.estimate import mean_of, paired_difference
-from varde_jax.engine.tally import GROUPS, Tally
+from varde_jax.stats.estimate import mean_of, paired_difference
+from varde_jax.stats.tally import GROUPS, Tally
 
 
 def tally(values):

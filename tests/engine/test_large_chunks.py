@@ -9,11 +9,11 @@ import pytest
 import varde_jax as vj
 from varde_jax import bandit
 from varde_jax.core import tracing
-from varde_jax.core.fences import ON_ACCELERATOR, steps
+from varde_jax.core.hints import ON_ACCELERATOR, steps
 from varde_jax.engine import chunks, driver
 from varde_jax.engine.job import make_job
 from varde_jax.engine.player import Player
-from varde_jax.engine.tally import ROUND, Summed, Tally, summed
+from varde_jax.stats.tally import ROUND, Summed, Tally, summed
 
 PROBLEM = bandit.gaussian([1e3 + 0.3, 1e3 + 0.2, 1e3], 0.3)
 

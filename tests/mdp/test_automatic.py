@@ -10,8 +10,8 @@ from tests.mdp.test_replay import RUN, WORLD, stream, uniform, words
 from varde_jax import mdp
 from varde_jax.core.random import Stream
 from varde_jax.leaderboard import policy as leaderboard
-from varde_jax.mdp.automatic import influence
-from varde_jax.mdp.planning import DenseModel
+from varde_jax.mdp.methods.auto_varde import influence
+from varde_jax.mdp.solvers.policy_iteration import DenseModel
 from varde_jax.paper.policy import INSTANCES
 
 P, R = random_arrays(1, 5, 3, 5)

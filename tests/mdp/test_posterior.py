@@ -6,7 +6,7 @@ from scipy import stats
 
 from varde_jax import mdp
 from varde_jax.core.random import Stream
-from varde_jax.mdp.posterior import JEFFREYS, UNIFORM, gamma, sample_model
+from varde_jax.mdp.methods.posterior import JEFFREYS, UNIFORM, gamma, sample_model
 
 
 def test_gamma_variables_have_their_law():

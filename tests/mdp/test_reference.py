@@ -7,8 +7,8 @@ import varde_jax as vj
 from tests.mdp.reference import REFERENCE, distance
 from varde_jax import mdp
 from varde_jax.cli.reproduce.policy import default_runs
-from varde_jax.engine.estimate import Estimate
 from varde_jax.paper import policy as paper
+from varde_jax.stats.estimate import Estimate
 
 FIGURE = {name.lower().replace("-", "_"): agent for name, agent in paper.methods().items()}
 ABLATIONS = {

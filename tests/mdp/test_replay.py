@@ -10,9 +10,9 @@ import varde_jax as vj
 from tests.mdp.helpers import play, random_arrays
 from varde_jax import mdp
 from varde_jax.core.random import Stream
-from varde_jax.mdp.navigation import nas_coefficients
-from varde_jax.mdp.planning import DenseModel
+from varde_jax.mdp.methods.mdp_nas import nas_coefficients
 from varde_jax.mdp.run import AGENT_INIT, AGENT_STEPS, PLANS, WORLD
+from varde_jax.mdp.solvers.policy_iteration import DenseModel
 
 GAMMA, H, PHI2 = 0.9, 10, (3 + 5**0.5) / 2
 FEW = mdp.tabular(*random_arrays(1, 4, 3, 3), discount=GAMMA, start=2)

@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from varde_jax.mdp.batching import materialise_stream
 
 import varde_jax as vj
 from tests.mdp.helpers import play, random_arrays
 from varde_jax import mdp
 from varde_jax.core.random import Stream
 from varde_jax.engine.batch import on_device, play_batch, run_indices
-from varde_jax.mdp.batching import materialise_stream
 from varde_jax.paper.policy import methods
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import varde_jax as vj
 from varde_jax import tree
-from varde_jax.tree.fingerprint import fingerprint
+from varde_jax.tree.problems.fingerprint import fingerprint
 
 KEY = jax.random.key(0)
 

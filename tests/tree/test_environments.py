@@ -13,8 +13,8 @@ from varde_jax import tree
 from varde_jax.engine.batch import on_device
 from varde_jax.engine.chunks import Footprint, footprint, plan_chunks
 from varde_jax.paper import tree_search as paper
-from varde_jax.tree.confidence import UCT
-from varde_jax.tree.storage import tree_bytes
+from varde_jax.tree.methods.uct import UCT
+from varde_jax.tree.search.storage import tree_bytes
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from varde_jax.core.random import Stream
 from varde_jax.engine import programs
 from varde_jax.tree import vectors
 from varde_jax.tree.run import TRIALS
-from varde_jax.tree.transpositions import Entry, Index
+from varde_jax.tree.search.transpositions import Entry, Index
 
 BUDGET, HORIZON, STATES = 60, 3, 6
 VALUES = "policy_value", "root_estimate"

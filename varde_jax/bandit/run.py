@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from varde_jax.bandit.method import Arms, Method, Pull
 from varde_jax.bandit.relabelling import at_arms, check_lengths, warn_of_undeclared
 from varde_jax.core import checks, precision, table, tracing
-from varde_jax.core.fences import materialise
+from varde_jax.core.hints import steps
 from varde_jax.core.moments import Moments, RunningMoments, SummedMoments
 from varde_jax.core.protocol import SHARE, Metric, Run
 from varde_jax.core.pytree import static
@@ -101,11 +101,24 @@ class BanditRun(Run):
         run = self.replace(method=at_arms(self.method, setup.labels))
         schedule = self.method.phase_ends(len(self.gaps), self.budget)
         if schedule is None:
-            return setup, table.repeat(_pull, (run, setup), progress, start, stop, long=True)
+            return setup, steps(partial(_pull, run, setup), start, stop, progress)
         ends = jnp.asarray(schedule, jnp.int32)
         first, last = jnp.sum(ends <= start), jnp.minimum(jnp.sum(ends <= stop) + 1, len(ends))
-        limits = jnp.int32(start), jnp.int32(stop), ends
-        return setup, table.repeat(_phase, (run, setup, limits), progress, first, last)
+
+        def phase(number: Array, progress: Progress) -> Progress:
+            """Its pulls that fall in [start, stop), and its end if that is reached."""
+            begin, end = jnp.where(number > 0, ends[number - 1], 0), ends[number]
+            progress = steps(
+                partial(_pull, run, setup), jnp.maximum(start, begin), jnp.minimum(stop, end), progress
+            )
+            ended = run.method.end_phase(
+                progress.method, run._arms(progress.moments, end), number.astype(jnp.int32)
+            )
+            return progress._replace(
+                method=jax.tree.map(partial(jnp.where, end <= stop), ended, progress.method)
+            )
+
+        return setup, lax.fori_loop(first, last, phase, progress)
 
     def metrics(self, state: State, step: Any) -> dict[str, Array]:
         setup, _ = state
@@ -166,8 +179,7 @@ class BanditRun(Run):
         return as_arm("recommend", method.recommend(progress.method, self._arms(progress.moments, step)))
 
 
-def _pull(constants: tuple[BanditRun, Setup], progress: Progress, step: Array) -> Progress:
-    run, setup = constants
+def _pull(run: BanditRun, setup: Setup, step: Array, progress: Progress) -> Progress:
     arms = run._arms(progress.moments, step)
     choice = as_arm("select", run.method.select(progress.method, arms, setup.choices.at(step).key()))
     arm = jnp.clip(choice, 0, arms.size - 1)
@@ -175,7 +187,7 @@ def _pull(constants: tuple[BanditRun, Setup], progress: Progress, step: Array) -
     before = table.read(arms.moments, arm)
     # Keyed by arm and pull, so every method sees the same rewards from each arm.
     noise = setup.rewards.at(label, before.count)
-    reward = materialise(run.problem.sample(label, noise))
+    reward = run.problem.sample(label, noise)
     outcomes = run.problem.with_outcome(progress.outcomes, label, noise) if run.counts_outcomes else None
     moments, method = learn(run.method, progress.method, arms, arm, before, reward)
     return Progress(moments, method, progress.invalid | (arm != choice), outcomes)
@@ -194,18 +206,6 @@ def learn(
             f"method.update must return a state like that of method.init, got {type(updated).__name__}"
         )
     return arms.moments, updated
-
-
-def _phase(
-    constants: tuple[BanditRun, Setup, tuple[Array, ...]], progress: Progress, phase: Array
-) -> Progress:
-    """The pulls of one phase that fall in [start, stop), and the phase's end if that is reached."""
-    run, setup, (start, stop, ends) = constants
-    begin = jnp.maximum(start, jnp.where(phase > 0, ends[phase - 1], 0))
-    progress = table.repeat(_pull, (run, setup), progress, begin, jnp.minimum(stop, ends[phase]), long=True)
-    ended = run.method.end_phase(progress.method, run._arms(progress.moments, ends[phase]), phase)
-    method = jax.tree.map(partial(jnp.where, ends[phase] <= stop), ended, progress.method)
-    return progress._replace(method=method)
 
 
 def check_method(method: Method, size: int, budget: int) -> None:

@@ -14,12 +14,12 @@ import numpy as np
 
 from varde_jax import bandit, mdp, tree
 from varde_jax.backend import trust
-from varde_jax.cli.tables import format_text
 from varde_jax.core.version import VERSION
 from varde_jax.engine.chunks import available_cores
 from varde_jax.engine.driver import Resources, settled
 from varde_jax.engine.job import make_job
 from varde_jax.engine.simulation import simulate
+from varde_jax.report.tables import format_text
 
 _PACKAGES = ("jax", "jaxlib", "jax-cuda12-plugin", "jax-cuda13-plugin", "llvmlite", "numpy")
 

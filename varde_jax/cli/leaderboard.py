@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from varde_jax import bandit, plot
-from varde_jax.cli import common, reading, tables
+from varde_jax.cli import common, reading
 from varde_jax.core import checks
-from varde_jax.engine.estimate import Estimate
 from varde_jax.engine.job import prepare
 from varde_jax.engine.simulation import progress_bar
 from varde_jax.leaderboard import bandits, board
 from varde_jax.leaderboard.entry import Entry
 from varde_jax.plot import style
+from varde_jax.report import tables
+from varde_jax.stats.estimate import Estimate
 
 _DOMAINS = ("bandits", "tree-search", "policy")
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from varde_jax import bandit
-from varde_jax.bandit.live import MOST_AT_ONCE
-from varde_jax.bandit.standings import Standing, Standings
+from varde_jax.bandit.live.experiment import MOST_AT_ONCE
+from varde_jax.bandit.live.standings import Standing, Standings
 from varde_jax.cli import reading
 from varde_jax.cli.experiment import constructors, load
-from varde_jax.cli.tables import format_text
 from varde_jax.core import checks
+from varde_jax.report.tables import format_text
 
 _LISTED = 20
 """The table lists this many of the best arms, and any other that is to be sampled."""

@@ -7,11 +7,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from varde_jax.cli import tables
-from varde_jax.cli.figures import earlier_figures, study_figures
 from varde_jax.core import checks
-from varde_jax.engine.estimate import Estimate
 from varde_jax.engine.result import Result
+from varde_jax.report import tables
+from varde_jax.report.figures import earlier_figures, study_figures
+from varde_jax.stats.estimate import Estimate
 from varde_jax.study.design import Labels, name_of, split_labels
 from varde_jax.study.results import Study, entries, load_study, row
 from varde_jax.study.storage import Folder

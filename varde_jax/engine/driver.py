@@ -20,7 +20,7 @@ from varde_jax.engine.batch import on_device, play, run_indices
 from varde_jax.engine.chunks import default_devices
 from varde_jax.engine.job import Job
 from varde_jax.engine.player import Player
-from varde_jax.engine.tally import ROUND, summed
+from varde_jax.stats.tally import ROUND, summed
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from varde_jax.core import checks
 from varde_jax.core.protocol import Metric
-from varde_jax.engine.estimate import Estimate, mean_of, paired_difference
-from varde_jax.engine.tally import Tally
+from varde_jax.stats.estimate import Estimate, mean_of, paired_difference
+from varde_jax.stats.tally import Tally
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -11,7 +11,6 @@ from jax import Array, lax
 
 from varde_jax.backend import NAMES, batched, choose
 from varde_jax.core import checks
-from varde_jax.core.fences import materialise
 from varde_jax.core.protocol import Run
 from varde_jax.core.random import Stream
 from varde_jax.core.tracing import Jitted
@@ -117,8 +116,8 @@ def _blurred(
     for parameter in parameters:
         centre = parameter.to_free(leaves[parameter.index])
         counters = jnp.arange(centre.size).reshape(centre.shape)
-        draw = _apart(root.at(pair, _NOISE)).at(parameter.index, counters).normal()
-        noise[parameter.index] = sign * materialise(draw)
+        draw = root.at(pair, _NOISE).at(parameter.index, counters).normal()
+        noise[parameter.index] = sign * draw
         blurred[parameter.index] = parameter.from_free(centre + smoothing * noise[parameter.index])
     own = run.replace(method=with_leaves(method, blurred))
     return *_play(own, root.at(pair, _PAIRED), metric, budget)[1:], noise
@@ -131,13 +130,8 @@ def raise_faults(faults: dict[str, Any]) -> None:
             raise ValueError(f"the objective is NaN because in some run {message}")
 
 
-def _apart(stream: Stream) -> Stream:
-    """`stream`, from a kernel of its own. JAX 0.11's LLVM can take for ever over two generators in one kernel."""
-    return jax.tree.map(materialise, stream)
-
-
 def _play(run: Run, stream: Stream, metric: str, budget: int) -> tuple[Any, Array, dict[str, Array]]:
-    state = run.advance(run.init(_apart(stream)), 0, budget)
+    state = run.advance(run.init(stream), 0, budget)
     loss = run.metrics(state, budget)[metric].astype(float)
     return state, loss, run.faults(state) | {"the metric was not finite": ~jnp.isfinite(loss)}
 

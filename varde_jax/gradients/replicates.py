@@ -15,8 +15,8 @@ from varde_jax.core.protocol import Metric
 from varde_jax.core.random import Stream
 from varde_jax.engine import programs
 from varde_jax.engine.chunks import available_cores
-from varde_jax.engine.estimate import Estimate, from_moments
 from varde_jax.engine.simulation import progress_bar
+from varde_jax.stats.estimate import Estimate, from_moments
 
 
 def gradient(

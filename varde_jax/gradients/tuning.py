@@ -16,12 +16,12 @@ from varde_jax.core.random import Stream
 from varde_jax.engine import programs
 from varde_jax.engine.batch import on_device
 from varde_jax.engine.chunks import available_cores
-from varde_jax.engine.estimate import Estimate, average
 from varde_jax.engine.job import MOST_RUNS, MOST_STEPS, prepare
 from varde_jax.engine.simulation import progress_bar, simulate
 from varde_jax.gradients.estimators import make_plan, raise_faults, smoothed_gradient
 from varde_jax.gradients.expected import check_run
 from varde_jax.gradients.parameters import Parameter, constants_of, parameters_of, with_leaves
+from varde_jax.stats.estimate import Estimate, average
 
 
 @dataclass(frozen=True, repr=False)

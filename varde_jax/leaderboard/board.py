@@ -10,9 +10,9 @@ import numpy as np
 from scipy.stats import rankdata
 
 from varde_jax.core.protocol import Metric
-from varde_jax.engine.estimate import Estimate, average, from_moments
 from varde_jax.engine.job import prepare
 from varde_jax.leaderboard.entry import Entry
+from varde_jax.stats.estimate import Estimate, average, from_moments
 from varde_jax.study.running import run_study
 
 

@@ -8,7 +8,7 @@ import contextlib
 import numpy as np
 
 from varde_jax import tree
-from varde_jax.tree.known_model import Tabular
+from varde_jax.tree.problems.tabular import Tabular
 
 
 def random_tree(index: int) -> Tabular:

@@ -10,7 +10,7 @@ from varde_jax import tree
 from varde_jax.leaderboard import tree_families as families
 from varde_jax.leaderboard.entry import Entry
 from varde_jax.paper import tree_search as paper
-from varde_jax.tree.known_model import Tabular
+from varde_jax.tree.problems.tabular import Tabular
 
 METRIC = "policy_value"
 

@@ -6,17 +6,17 @@ a share of its bound). On request, for each pair: `visits`, and `policy` (whethe
 agents that replan, `replans`.
 """
 
-from varde_jax.mdp.allocation import solve_allocation
-from varde_jax.mdp.automatic import auto_varde
-from varde_jax.mdp.bootstrapped import mf_bpi
 from varde_jax.mdp.method import History, Method, Planner, Step, Task
-from varde_jax.mdp.navigation import mdp_nas, o_bpi, ps_mdp_nas
-from varde_jax.mdp.posterior_sampling import psrl
-from varde_jax.mdp.problems import tabular
-from varde_jax.mdp.q_agents import q_learning, q_ucb
-from varde_jax.mdp.rivers import forked_river_swim, river_swim
-from varde_jax.mdp.toy_text import from_gymnasium
-from varde_jax.mdp.variance_driven import varde
+from varde_jax.mdp.methods.auto_varde import auto_varde
+from varde_jax.mdp.methods.mdp_nas import mdp_nas, o_bpi, ps_mdp_nas
+from varde_jax.mdp.methods.mf_bpi import mf_bpi
+from varde_jax.mdp.methods.psrl import psrl
+from varde_jax.mdp.methods.q_learning import q_learning, q_ucb
+from varde_jax.mdp.methods.varde import varde
+from varde_jax.mdp.problems.river_swim import forked_river_swim, river_swim
+from varde_jax.mdp.problems.tabular import tabular
+from varde_jax.mdp.problems.toy_text import from_gymnasium
+from varde_jax.mdp.solvers.allocation import solve_allocation
 
 __all__ = [
     "History",

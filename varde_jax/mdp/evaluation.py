@@ -7,13 +7,13 @@ import numpy as np
 from jax import Array
 
 from varde_jax.core import checks
+from varde_jax.core.hints import separately
 from varde_jax.core.protocol import SHARE, Metric
 from varde_jax.core.pytree import Pytree, static
-from varde_jax.mdp.batching import materialise, separately
-from varde_jax.mdp.planning import SparseModel, chosen
+from varde_jax.mdp.solvers.policy_iteration import SparseModel, chosen
 
 if TYPE_CHECKING:
-    from varde_jax.mdp.problems import MDP
+    from varde_jax.mdp.problems.tabular import MDP
 
 
 class Judge(Pytree):
@@ -70,5 +70,5 @@ class Judge(Pytree):
 
 
 def _ratio(loss: Array, unit: Any) -> Array:
-    """`loss / unit`, rounded alike in every program. XLA turns only some divisions into products."""
-    return materialise(loss * (1 / unit))
+    """`loss / unit`, rounded alike in every program: XLA turns only some divisions into products."""
+    return loss * (1 / unit)

@@ -5,13 +5,12 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from varde_jax.core import checks
+from varde_jax.core import checks, table
+from varde_jax.core.hints import separately
 from varde_jax.core.protocol import Metric
 from varde_jax.core.pytree import Pytree, static, undefined
 from varde_jax.core.random import Stream
-from varde_jax.mdp import vectors
-from varde_jax.mdp.batching import entry, materialise, put, separately
-from varde_jax.mdp.planning import Layout, SparseModel
+from varde_jax.mdp.solvers.policy_iteration import Layout, SparseModel
 
 Answer = Literal["own", "most_visited", "empirical_model"]
 
@@ -90,18 +89,18 @@ class History(Pytree):
         return cls(visits, jnp.zeros(task.pairs), jnp.zeros(shape, jnp.int32))
 
     def add(self, step: Step) -> Self:
-        count = entry(self.visits, step.pair) + 1
-        visits = put(self.visits, step.pair, count)
+        count = self.visits[step.pair] + 1
+        visits = self.visits.at[step.pair].set(count)
         if self.outcomes is None:
             return self.replace(visits=visits)
-        mean = entry(self.rewards, step.pair)
-        rewards = put(self.rewards, step.pair, mean + (step.reward - mean) / count)
-        outcomes = self.outcomes.at[step.pair, step.outcome].add(1, mode="drop", wrap_negative_indices=False)
+        mean = self.rewards[step.pair]
+        rewards = self.rewards.at[step.pair].set(mean + (step.reward - mean) / count)
+        outcomes = self.outcomes.at[step.pair, step.outcome].add(1)
         return type(self)(visits, rewards, outcomes)
 
     def forced_exploration(self, task: Task, state: Array, floor: Any) -> Array:
         """The chance ε(s) = max(floor, 1/(1 + visits to s)) of a uniform action."""
-        return jnp.maximum(floor, 1 / (1 + vectors.total(vectors.read(self.visits, state, task.actions))))
+        return jnp.maximum(floor, 1 / (1 + row(self.visits, task, state).sum(dtype=jnp.int32)))
 
     def empirical_model(self, task: Task) -> SparseModel:
         """The frequencies seen. An untried pair stays put and pays the least mean seen.
@@ -144,7 +143,7 @@ class Method(Pytree):
 
         `stream` is new at each step. `spare` is a uniform draw in steps of 2⁻¹⁶ that costs nothing.
         """
-        return materialise(stream.uniform())
+        return stream.uniform()
 
     def select(self, memory: Any, task: Task, history: History, state: Array, noise: Any) -> Array:
         """The action to take in `state`."""
@@ -207,6 +206,16 @@ class Planner(Method):
     def faults(self, memory: Any) -> dict[str, Array]:
         """For each thing that can go wrong in planning, a message, and whether it did."""
         return {}
+
+
+def row(values: Array, task: Task, state: Array) -> Array:
+    """A state's part of a table [pairs, ...]: an entry for each action."""
+    return table.read(values.reshape(task.states, -1), state).reshape(task.actions, *values.shape[1:])
+
+
+def tie_breaker(task: Task, stream: Stream, spare: Array) -> Array:
+    """A uniform draw. Sixteen bits split a tie among a few actions fairly, to one part in 8,000, and cost nothing."""
+    return spare if task.actions <= 8 else stream.uniform()
 
 
 def greedy(values: Array, task: Task, stream: Stream) -> Array:

@@ -8,15 +8,14 @@ import numpy as np
 from jax import Array, lax
 
 from varde_jax.core import checks, precision
-from varde_jax.core.fences import any_run, steps
+from varde_jax.core.hints import in_any_run, separately, steps
 from varde_jax.core.protocol import Metric, Run
 from varde_jax.core.random import Stream
-from varde_jax.mdp.batching import materialise, materialise_stream, separately
 from varde_jax.mdp.evaluation import Judge
 from varde_jax.mdp.method import History, Method, Planner, Step, Task
 
 if TYPE_CHECKING:
-    from varde_jax.mdp.problems import MDP
+    from varde_jax.mdp.problems.tabular import MDP
 
 WORLD, AGENT_INIT, AGENT_STEPS, PLANS, ANSWERS = range(5)
 """With the time, these are the counters of a run's independent streams."""
@@ -115,13 +114,11 @@ class AgentRun(Run):
     def _step(self, stream: Stream, walk: Walk, time: Array, live: Array | None = None) -> tuple[Walk, Step]:
         """The step at `time`. Where `live` is false, the run stays as it is."""
         task, agent, time = self.task, self.method, jnp.asarray(time, jnp.int32)
-        world = materialise_stream(stream.at(WORLD, time))
+        world = stream.at(WORLD, time)
         # The world uses the top 24 bits of each word.
         spare = ((world.high & 255) << 8 | world.low & 255).astype(jnp.int32).astype(float) * 2.0**-16
         noise = agent.draw(task, stream.at(AGENT_STEPS, time), spare)
-        choice = materialise(
-            _as_actions("select", agent.select(walk.memory, task, walk.history, walk.state, noise), ())
-        )
+        choice = _as_actions("select", agent.select(walk.memory, task, walk.history, walk.state, noise), ())
         action = jnp.clip(choice, 0, task.actions - 1)
         pair = walk.state * task.actions + action
         step = Step(time, pair, *self.problem.sample(pair, world))
@@ -185,7 +182,7 @@ class PlannerRun(AgentRun):
                 kept = jax.tree.map(lambda a, b: jnp.where(last.time == refresh, a, b), walk.history, kept)
             return stream, walk, Clock(last, jnp.zeros_like(due)), replans + due, kept
 
-        return lax.while_loop(lambda state: any_run(state[2].last.time < stop - 1), leg, state)
+        return lax.while_loop(lambda state: in_any_run(state[2].last.time < stop - 1), leg, state)
 
     def metrics(self, state: Any, step: Any) -> dict[str, Array]:
         return super().metrics(state, step) | {"replans": state[3]} | self.method.metrics(state[1].memory)
@@ -212,7 +209,7 @@ class PlannerRun(AgentRun):
             moved = Clock(step, self.method.due(walk.memory, self.task, walk.history, step))
             return walk, jax.tree.map(lambda new, old: jnp.where(live(clock), new, old), moved, clock)
 
-        return lax.while_loop(lambda carry: any_run(live(carry[1])), one_step, (walk, clock))
+        return lax.while_loop(lambda carry: in_any_run(live(carry[1])), one_step, (walk, clock))
 
 
 def _is_far_from_zero(rewards: np.ndarray) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from varde_jax import tree
 from varde_jax.core import checks
-from varde_jax.tree.known_model import Tabular
+from varde_jax.tree.problems.tabular import Tabular
 
 __all__ = ["INSTANCES", "PUBLISHED_RUNS", "Instance", "methods"]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from varde_jax.engine.estimate import Estimate
 from varde_jax.engine.result import Result
 from varde_jax.plot import style
+from varde_jax.stats.estimate import Estimate
 
 
 def bands(lines: Mapping[str, tuple[Any, Estimate]], *, ax: Axes | None = None, marker: str = "") -> Axes:

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from varde_jax.engine.estimate import Estimate
 from varde_jax.engine.result import Result
 from varde_jax.plot import style
+from varde_jax.stats.estimate import Estimate
 
 _MARKERS = "osD^v<>"
 

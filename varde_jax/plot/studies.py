@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from varde_jax.core import checks
-from varde_jax.engine.estimate import Estimate
 from varde_jax.plot import style
 from varde_jax.plot.lines import bands
+from varde_jax.stats.estimate import Estimate
 from varde_jax.study.design import Label
 from varde_jax.study.results import Study, names_apart
 

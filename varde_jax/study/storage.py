@@ -19,7 +19,7 @@ from varde_jax.core.files import replacing
 from varde_jax.core.protocol import Metric
 from varde_jax.core.version import VERSION
 from varde_jax.engine.result import Result
-from varde_jax.engine.tally import Sums, Tally
+from varde_jax.stats.tally import Sums, Tally
 from varde_jax.study.design import Labels, key_of
 from varde_jax.study.settings import method_changed, require_unchanged
 

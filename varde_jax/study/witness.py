@@ -16,7 +16,7 @@ from varde_jax.core import tracing
 from varde_jax.engine.driver import Resources, play_chunks, settled, trace_job
 from varde_jax.engine.job import Job
 from varde_jax.engine.result import Result
-from varde_jax.engine.tally import GROUPS
+from varde_jax.stats.tally import GROUPS
 from varde_jax.study.design import Cell, name_of
 
 WITNESSES = 8

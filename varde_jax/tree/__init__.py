@@ -5,17 +5,17 @@ the tree), and of the recommended root action `root_regret`, `root_error`, `root
 value of it) and `estimate_abs_error` (the distance of that from the optimal value). On request: `nodes`.
 """
 
-from varde_jax.tree.adapters import from_gymnax, from_pgx
-from varde_jax.tree.automatic import auto_varde
-from varde_jax.tree.benchmarks import frozen_lake, sailing, synthetic_tree, taxi
-from varde_jax.tree.boltzmann import bts, dents, ments, rents, tents
-from varde_jax.tree.confidence import uct
-from varde_jax.tree.known_model import tabular
 from varde_jax.tree.method import Children, Method, Node, Visit
-from varde_jax.tree.more_benchmarks import deep_sea, inventory
+from varde_jax.tree.methods.auto_varde import auto_varde
+from varde_jax.tree.methods.boltzmann import bts, dents, ments, rents, tents
+from varde_jax.tree.methods.uct import uct
+from varde_jax.tree.methods.varde import varde
 from varde_jax.tree.planning import NO_ACTION, Plan, plan
-from varde_jax.tree.sampled_model import custom
-from varde_jax.tree.variance_driven import varde
+from varde_jax.tree.problems.adapters import from_gymnax, from_pgx
+from varde_jax.tree.problems.benchmarks import frozen_lake, sailing, synthetic_tree, taxi
+from varde_jax.tree.problems.custom import custom
+from varde_jax.tree.problems.more_benchmarks import deep_sea, inventory
+from varde_jax.tree.problems.tabular import tabular
 
 __all__ = [
     "NO_ACTION",

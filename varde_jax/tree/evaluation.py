@@ -9,18 +9,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.core.fences import any_run
+from varde_jax.core import table
+from varde_jax.core.hints import in_any_run
 from varde_jax.core.pytree import Pytree, static
 from varde_jax.core.random import Stream
-from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment
 from varde_jax.tree.method import Method
-from varde_jax.tree.rows import EMPTY, Rows
-from varde_jax.tree.storage import ROOT, Tree
-from varde_jax.tree.transpositions import BLOCK, Entry, Index
+from varde_jax.tree.search.rows import EMPTY, Rows
+from varde_jax.tree.search.storage import ROOT, Tree
+from varde_jax.tree.search.transpositions import BLOCK, Entry, Index
 
 if TYPE_CHECKING:
-    from varde_jax.tree.known_model import Tabular
+    from varde_jax.tree.problems.tabular import Tabular
 
 _BLOCK = 16
 """The nodes that the exact evaluation expands at once."""
@@ -81,7 +81,7 @@ class Exact(Evaluation):
         def expand(here: Reached) -> tuple[Array, Reached]:
             rows, edges = tree.branches(method, here.node)
             recommended = method.recommend(edges.record, rows != EMPTY)
-            share = jnp.where(recommended, here.chance / vectors.total(recommended), 0)
+            share = jnp.where(recommended, here.chance / recommended.sum(), 0)
             chances = share[:, None] * environment.probabilities[here.state]
             states = environment.successors[here.state]
             rewards = environment.discount ** here.depth.astype(float) * environment.rewards[here.state]
@@ -111,7 +111,7 @@ class Exact(Evaluation):
         stack = Rows.zeros(room + _BLOCK, root).write(jnp.zeros(1, jnp.int32), root)
         # The runs share the loop's condition, or vmap would copy every stack at each pass.
         return lax.while_loop(
-            lambda loop: any_run(loop[1] > 0), next_block, (stack, jnp.int32(1), jnp.zeros(()))
+            lambda loop: in_any_run(loop[1] > 0), next_block, (stack, jnp.int32(1), jnp.zeros(()))
         )[2]
 
 
@@ -126,11 +126,11 @@ class Sampled(Evaluation):
                 live, node, state, legal = here
                 rows, edges = tree.branches(method, node)
                 options = jnp.where(node == EMPTY, legal, method.recommend(edges.record, rows != EMPTY))
-                action = vectors.pick(options, stream.at(depth, 0).uniform())
+                action = table.pick(options, stream.at(depth, 0).uniform())
                 moved = environment.sample(state, action, environment.noise(stream.at(depth, 1).at))
                 reward = jnp.where(live, environment.discount ** depth.astype(float) * moved.reward, 0)
                 if tree.index is None:
-                    edge = tree.edges.read(vectors.entry(rows, action))
+                    edge = tree.edges.read(table.read(rows, action))
                     child = jnp.maximum(edge.child(edge.slot(moved.outcome)), EMPTY)
                 else:
                     child = jnp.where(

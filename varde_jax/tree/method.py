@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from varde_jax.core import checks
+from varde_jax.core import checks, table
 from varde_jax.core.pytree import Pytree, static, undefined
-from varde_jax.tree import vectors
 
 MOST_NODES = 10**9
 
@@ -149,13 +148,13 @@ class Method(Pytree):
 
     def recommend(self, edges: Any, tried: Array) -> Array:
         """Marks the actions that tie for the recommendation."""
-        return vectors.best(self.value(edges), tried)
+        return table.best(self.value(edges), tried)
 
 
 def untried_first(node: Node, scores: Array) -> Array:
     """Marks the untried legal actions if there are any, and else those with the highest score."""
     most = jnp.finfo(scores.dtype).max
-    return vectors.best(jnp.where(node.tried, jnp.where(scores > most, most, scores), jnp.inf), node.legal)
+    return table.best(jnp.where(node.tried, jnp.where(scores > most, most, scores), jnp.inf), node.legal)
 
 
 def shared_options(transpositions: bool, max_nodes: int | None) -> dict[str, Any]:

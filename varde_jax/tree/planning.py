@@ -8,20 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from varde_jax.core import checks
+from varde_jax.core import checks, table
 from varde_jax.core.moments import SummedMoments
 from varde_jax.core.random import Stream
 from varde_jax.core.tracing import Jitted, unchanging
 from varde_jax.engine.job import MOST_STEPS
-from varde_jax.tree import vectors
 from varde_jax.tree.environment import Environment, check_index
 from varde_jax.tree.method import Method
-from varde_jax.tree.rows import EMPTY
-from varde_jax.tree.search import Faults, Search, check_search
-from varde_jax.tree.storage import ROOT, Tree
-from varde_jax.tree.vectors import NO_ACTION
+from varde_jax.tree.search.rows import EMPTY
+from varde_jax.tree.search.storage import ROOT, Tree
+from varde_jax.tree.search.trial import Faults, Search, check_search
 
 __all__ = ["NO_ACTION", "Plan", "plan"]
+
+NO_ACTION = -1
+"""What stands for an action where there is none to take."""
 
 
 class Plan(NamedTuple):
@@ -105,7 +106,7 @@ def _plan(problem: Environment, method: Method, state: Any, depth: Array, key: A
     tree, faults, returns = lax.fori_loop(0, budget, trial, empty)
     rows, edges = tree.branches(method, jnp.int32(ROOT))
     tried, void = rows != EMPTY, jnp.stack(faults).any()
-    action = vectors.pick(method.recommend(edges.record, tried), stream.at(1).uniform())
+    action = table.pick(method.recommend(edges.record, tried), stream.at(1).uniform())
     return Plan(
         jnp.where(void, NO_ACTION, action),
         jnp.where(void, jnp.nan, jnp.where(tried, method.value(edges.record), -jnp.inf)),

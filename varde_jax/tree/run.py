@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from varde_jax.core import checks, precision
-from varde_jax.core.fences import steps
+from varde_jax.core.hints import steps
 from varde_jax.core.protocol import SHARE, Metric, Run
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
@@ -15,9 +15,9 @@ from varde_jax.engine.chunks import NARROWEST
 from varde_jax.tree.environment import Environment
 from varde_jax.tree.evaluation import Evaluation
 from varde_jax.tree.method import Method
-from varde_jax.tree.rows import EMPTY
-from varde_jax.tree.search import SIZE_ADVICE, Faults, Search, check_search
-from varde_jax.tree.storage import ROOT, Tree
+from varde_jax.tree.search.rows import EMPTY
+from varde_jax.tree.search.storage import ROOT, Tree
+from varde_jax.tree.search.trial import SIZE_ADVICE, Faults, Search, check_search
 
 TRIALS, EPISODES = range(2)
 """The counters of a run's independent streams."""

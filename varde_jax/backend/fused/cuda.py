@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 
 from varde_jax.backend.fused import kernel, machine, threads
-from varde_jax.backend.fused.graph import Block, Unsupported
+from varde_jax.backend.fused.graph import Block
 from varde_jax.backend.fused.threads import THREADS
+from varde_jax.backend.jaxprs import Unsupported
 
 _OLDEST = machine.Target("nvptx64-nvidia-cuda", "sm_80", "+ptx78")
 """The driver compiles this PTX again for the card at hand, which may be any later one."""

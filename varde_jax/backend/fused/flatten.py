@@ -9,13 +9,14 @@ import jax
 import numpy as np
 from jax.extend.core import JaxprEqn, Literal
 
-from varde_jax.backend.fused import jaxprs
+from varde_jax.backend import jaxprs
 from varde_jax.backend.fused.algebra import ALGEBRA
 from varde_jax.backend.fused.elementary import ELEMENTARY
-from varde_jax.backend.fused.graph import BOOL, INT32, Block, Operation, Unsupported, Value, constant
+from varde_jax.backend.fused.graph import BOOL, INT32, Block, Operation, Value, constant
 from varde_jax.backend.fused.lanes import INSTRUCTIONS
 from varde_jax.backend.fused.rewrites import REWRITES
 from varde_jax.backend.fused.rules import RULES
+from varde_jax.backend.jaxprs import Unsupported
 
 MOST_ELEMENTS = 2**30
 """An array is indexed with 32 bits."""

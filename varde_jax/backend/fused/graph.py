@@ -12,22 +12,6 @@ Shape = tuple[int, ...]
 BOOL, INT32 = np.dtype(bool), np.dtype(np.int32)
 
 
-class Unsupported(Exception):
-    """The program has something that the compiler does not cover: `what`, in a `primitive` made at a `line`."""
-
-    def __init__(self, what: str, primitive: str = "", line: str = "") -> None:
-        where = f"the primitive {primitive!r}{' with ' * bool(what)}" if primitive else ""
-        super().__init__(f"{where}{what}{', at ' * bool(line)}{line}")
-        self.what, self.primitive, self.line = what, primitive, line
-
-    @classmethod
-    def at(cls, primitive: str, line: str, error: Exception) -> "Unsupported":
-        """What an error in an equation means. The innermost primitive and line that are known are kept."""
-        if isinstance(error, Unsupported):
-            return cls(error.what, error.primitive or primitive, error.line or line)
-        return cls(f"these arguments in this version of JAX ({error!r})", primitive, line)
-
-
 @dataclass(eq=False)
 class Value:
     """One run's array. It is a constant, an input of a block or an output of an operation."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varde_jax.backend.fused.cache import remembered
-from varde_jax.backend.fused.graph import Unsupported
 from varde_jax.backend.fused.kernel import Source
+from varde_jax.backend.jaxprs import Unsupported
 
 _ENTER = """
 define void @enter(ptr %arrays, ptr %scratch, i32 %runs) nounwind {{

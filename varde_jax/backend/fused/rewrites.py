@@ -12,8 +12,9 @@ from jax import Array, lax
 from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.extend.random import threefry_prng_impl
 
-from varde_jax.backend.fused import jaxprs
-from varde_jax.backend.fused.graph import Shape, Unsupported
+from varde_jax.backend import jaxprs
+from varde_jax.backend.fused.graph import Shape
+from varde_jax.backend.jaxprs import Unsupported
 
 _take, _put = Primitive("take"), Primitive("put")  # see `rules.take` and `rules.put`
 _take.def_abstract_eval(

@@ -9,12 +9,13 @@ import numpy as np
 
 from varde_jax.backend.fused.analysis import Layout, layouts
 from varde_jax.backend.fused.arrays import fill
-from varde_jax.backend.fused.graph import Block, Unsupported, Value
+from varde_jax.backend.fused.graph import Block, Value
 from varde_jax.backend.fused.kernel import given_at, tables
 from varde_jax.backend.fused.lanes import C_LIBRARY
 from varde_jax.backend.fused.lower import Scope
 from varde_jax.backend.fused.memory import FEW, SHORT, Buffer, Builder
 from varde_jax.backend.fused.text import Word, scalar_type
+from varde_jax.backend.jaxprs import Unsupported
 
 WARP, THREADS = 32, 64
 """The threads that run in step, and those of a block."""

@@ -6,9 +6,10 @@ import math
 from matplotlib.figure import Figure
 
 from varde_jax import plot
-from varde_jax.cli import common, tables
-from varde_jax.engine.estimate import Estimate, of_share
+from varde_jax.cli import common
 from varde_jax.paper import bandits as paper
+from varde_jax.report import tables
+from varde_jax.stats.estimate import Estimate, of_share
 from varde_jax.study.running import run_study
 
 Errors = dict[str, dict[str, Estimate]]

@@ -11,13 +11,14 @@ from matplotlib.ticker import EngFormatter
 from tqdm import tqdm
 
 from varde_jax import mdp, plot
-from varde_jax.cli import common, tables
-from varde_jax.engine.estimate import Estimate
+from varde_jax.cli import common
 from varde_jax.engine.result import Result
 from varde_jax.engine.simulation import simulate
-from varde_jax.mdp.bootstrapped import MFBPI
-from varde_jax.mdp.navigation import Navigator
+from varde_jax.mdp.methods.mdp_nas import Navigator
+from varde_jax.mdp.methods.mf_bpi import MFBPI
 from varde_jax.paper import policy as paper
+from varde_jax.report import tables
+from varde_jax.stats.estimate import Estimate
 
 SMALL = ("R5", "R10", "F3", "F5")
 """The environments on which the costly agents run by default."""

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from varde_jax import plot
-from varde_jax.cli import common, tables
+from varde_jax.cli import common
 from varde_jax.core import checks
 from varde_jax.paper.claims import STUDIES, Finding, Size
+from varde_jax.report import tables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

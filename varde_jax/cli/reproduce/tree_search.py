@@ -6,12 +6,13 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from varde_jax import plot
-from varde_jax.cli import common, tables
+from varde_jax.cli import common
 from varde_jax.core import checks
 from varde_jax.engine.job import MOST_STEPS
 from varde_jax.engine.result import Result
 from varde_jax.engine.simulation import simulate
 from varde_jax.paper import tree_search as paper
+from varde_jax.report import tables
 
 _DEFAULT_RUNS = {"synthetic_tree": 100, "frozen_lake": 32, "sailing": 16, "taxi": 16}
 _METHODS = list(paper.methods("taxi"))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from varde_jax import bandit, mdp
-from varde_jax.engine.estimate import Z95, Estimate
 from varde_jax.engine.simulation import simulate
 from varde_jax.paper import policy, tree_search
 from varde_jax.paper.bandits import INSTANCES
@@ -20,6 +19,7 @@ from varde_jax.paper.claims.finding import (
     slope_weights,
     span,
 )
+from varde_jax.stats.estimate import Z95, Estimate
 
 _RATE = "fall of log error per 1,000"
 _CLAIMED_RATE = "a constant above 0"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varde_jax.core.protocol import Metric
-from varde_jax.engine.estimate import Estimate, from_moments
+from varde_jax.stats.estimate import Estimate, from_moments
 
 _RESAMPLES = 1000
 

@@ -1,0 +1,149 @@
+"""All that depends on JAX's version: how its equations are spelt. What is not known here is refused."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import source_info_util
+from jax.extend.core import JaxprEqn
+
+KEY = np.dtype(np.uint64)
+"""A Threefry key is held as one number, with its first word in the low half."""
+
+_TYPES = {np.dtype(name) for name in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")}
+
+_CALLS = {
+    "jit": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+    "custom_vmap_call": "call",
+    "remat2": "jaxpr",
+}
+
+_CONTROL = {
+    "call": {"jaxpr"},
+    "scan": {"jaxpr", "length", "reverse", "num_consts", "num_carry"},
+    "while": {"cond_jaxpr", "body_jaxpr", "cond_nconsts", "body_nconsts"},
+    "cond": {"branches"},
+}
+
+_HINTS = {
+    # Where arrays live, and promises that only allow a faster way.
+    *(
+        "sharding",
+        "out_sharding",
+        "indices_are_sorted",
+        "unique_indices",
+        "is_stable",
+        "precision",
+        "accuracy",
+        "unroll",
+    ),
+    # What the type of the output says too.
+    *("weak_type", "new_dtype", "new_sizes", "name"),
+    # How a call is compiled or transformed.
+    *("in_shardings", "out_shardings", "in_layouts", "out_layouts", "donated_invars", "ctx_mesh", "inline"),
+    *("keep_unused", "compiler_options_kvs", "prevent_cse", "differentiated", "policy", "symbolic_zeros"),
+    *("jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "rule", "in_tree", "out_tree", "computation"),
+}
+"""Parameters that change no result."""
+
+_DEFAULTS = {"out_dtype": None, "num_streams": 1, "order": None, "update_consts": ()}
+"""Parameters that are covered at this value only."""
+
+
+class Unsupported(Exception):
+    """The program has something that the compiler does not cover: `what`, in a `primitive` made at a `line`."""
+
+    def __init__(self, what: str, primitive: str = "", line: str = "") -> None:
+        where = f"the primitive {primitive!r}{' with ' * bool(what)}" if primitive else ""
+        super().__init__(f"{where}{what}{', at ' * bool(line)}{line}")
+        self.what, self.primitive, self.line = what, primitive, line
+
+    @classmethod
+    def at(cls, primitive: str, line: str, error: Exception) -> "Unsupported":
+        """What an error in an equation means. The innermost primitive and line that are known are kept."""
+        if isinstance(error, Unsupported):
+            return cls(error.what, error.primitive or primitive, error.line or line)
+        return cls(f"these arguments in this version of JAX ({error!r})", primitive, line)
+
+
+def dtype_of(aval: Any) -> np.dtype:
+    """The type in which an array is held."""
+    dtype = getattr(aval, "dtype", aval)
+    if str(dtype) == "key<fry>":
+        return KEY
+    if not isinstance(dtype, np.dtype) or dtype not in _TYPES:
+        raise Unsupported(f"arrays of type {dtype}")
+    return dtype
+
+
+def array_of(value: Any) -> np.ndarray:
+    """A constant of a jaxpr."""
+    if isinstance(value, jax.core.Tracer):
+        raise Unsupported("a traced value inside a constant")
+    if isinstance(value, jax.Array) and dtype_of(value) != value.dtype:
+        with jax.ensure_compile_time_eval():
+            return np.ascontiguousarray(jax.random.key_data(value)).view(KEY)[..., 0]
+    return np.asarray(value)
+
+
+def parts(jaxpr: Any) -> tuple[Any, list[Any]]:
+    """An open or a closed jaxpr as its equations and its constants."""
+    return getattr(jaxpr, "jaxpr", jaxpr), list(getattr(jaxpr, "consts", ()))
+
+
+def spelt(eqn: Any) -> tuple[str, dict[str, Any]]:
+    """An equation's name and the parameters that matter, alike in every version."""
+    name = eqn.primitive.name
+    given = {
+        key: value
+        for key, value in eqn.params.items()
+        if key not in _HINTS and not (key in _DEFAULTS and value == _DEFAULTS[key])
+    }
+    if name in _CALLS and _CALLS[name] in given:
+        given.pop("num_consts", None)
+        return "call", {"jaxpr": given.pop(_CALLS[name]), **given}
+    if name == "scan" and given.keys() >= {"ft_in", "ft_out"}:  # from 0.11
+        del given["ft_out"]
+        given["num_consts"], given["num_carry"] = map(len, given.pop("ft_in").unpack()[:2])
+    if name == "squeeze" or (name == "reshape" and given.get("dimensions") is None):
+        return "reshape", {key: value for key, value in given.items() if key != "dimensions"}
+    if name == "reshape":
+        return "transposed_reshape", {"shape": eqn.outvars[0].aval.shape, **given}
+    if name == "bitcast_convert_type" and eqn.invars[0].aval.shape != eqn.outvars[0].aval.shape:
+        return "bitcast_parts", {"dtype": dtype_of(eqn.outvars[0].aval), **given}
+    if name == "cond" and "branches_platforms" in given:
+        return "by_platform", given
+    if name == "while" and parts(given["cond_jaxpr"])[0].outvars[0].aval.shape:  # under a vmap within the run
+        return "batched_while", given
+    if name == "call_hi_primitive" and not eqn.effects:  # from 0.12: one that JAX defines by others
+        shapes = [jax.ShapeDtypeStruct(each.aval.shape, each.aval.dtype) for each in eqn.invars]
+        return "call", {
+            "jaxpr": jax.make_jaxpr(lambda *xs: eqn.primitive.to_lojax(*xs, **eqn.params))(*shapes)
+        }
+    return name, given
+
+
+def control(eqn: JaxprEqn) -> tuple[str | None, dict[str, Any]]:
+    """A call, a loop or a branch as `spelt` gives it, if it has just the parameters that are known here."""
+    if eqn.primitive.name not in (*_CALLS, *_CONTROL):
+        return None, {}
+    name, parameters = spelt(eqn)
+    return (name, parameters) if parameters.keys() == _CONTROL.get(name) else (None, {})
+
+
+def line_of(eqn: JaxprEqn) -> str:
+    """The file, line and function that made an equation, or nothing if it lies within JAX."""
+    return source_info_util.summarize(eqn.source_info)
+
+
+def sampler(name: str) -> Callable[..., Any]:
+    """JAX's own definition of a sampler that it keeps as a primitive, so that both back ends draw alike."""
+    try:
+        return getattr(importlib.import_module("jax._src.random.core"), name)
+    except (ImportError, AttributeError):
+        raise Unsupported(f"this version of JAX, which has no {name}") from None

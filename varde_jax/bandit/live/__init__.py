@@ -1,0 +1,1 @@
+"""Asking what to sample next, and telling what came of it."""

@@ -1,0 +1,26 @@
+"""UCB-E."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.bandit.method import Arms, IndexMethod
+from varde_jax.core import checks
+from varde_jax.core.pytree import scale
+
+
+class UCBE(IndexMethod):
+    a: float = scale()
+
+    def index(self, arm: Arms) -> Array:
+        return arm.moments.mean + jnp.sqrt(self.a / arm.count)
+
+
+def ucb_e(*, a: float = 2.0) -> UCBE:
+    """UCB-E (Audibert, Bubeck and Munos, COLT 2010): pull the largest mᵢ + √(a/Nᵢ), after one round.
+
+    It answers with the highest mean.
+
+    Args:
+        a: The exploration parameter, in squared units of reward. The analysis tunes it to the instance.
+    """
+    return UCBE(checks.number("a", a, low=0))

@@ -1,0 +1,65 @@
+"""UGapE."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.bandit.method import Arms, Method, Pull, after_warm_start
+from varde_jax.core import checks, table
+from varde_jax.core.pytree import scale
+
+
+class UGapEState(NamedTuple):
+    """The arms' bounds, cached since a pull moves one arm's, the next arm to pull, and the candidate with the least gap bound so far."""
+
+    upper: Array
+    lower: Array
+    choice: Array
+    answer: Array
+    least_bound: Array
+
+
+class UGapE(Method):
+    a: float = scale()
+
+    def init(self, arms: Arms, key: Array) -> UGapEState:
+        zeros = jnp.zeros(arms.size)
+        return UGapEState(zeros, zeros, jnp.int32(0), jnp.int32(0), jnp.array(jnp.inf, float))
+
+    def select(self, state: UGapEState, arms: Arms, key: Array) -> Array:
+        return after_warm_start(state.choice, arms)
+
+    def update(self, state: UGapEState, arms: Arms, pull: Pull) -> UGapEState:
+        mean, radius = pull.stats.moments.mean, jnp.sqrt(self.a / pull.stats.count)
+        upper, lower = (
+            state.upper.at[pull.arm].set(mean + radius),
+            state.lower.at[pull.arm].set(mean - radius),
+        )
+        first = upper.argmax()
+        is_first = jnp.arange(arms.size) == first
+        second = jnp.where(is_first, -jnp.inf, upper).argmax()
+        candidate = table.argmin(jnp.where(is_first, upper[second], upper[first]) - lower)
+        rival = jnp.where(candidate == first, second, first)
+        choice = jnp.where(arms.count[candidate] <= arms.count[rival], candidate, rival).astype(jnp.int32)
+
+        bound = upper[rival] - lower[candidate]
+        better = (bound < state.least_bound) & (arms.step >= arms.size) & (arms.step < arms.budget)
+        answer = jnp.where(better, candidate, state.answer)
+        return UGapEState(upper, lower, choice, answer, jnp.where(better, bound, state.least_bound))
+
+    def recommend(self, state: UGapEState, arms: Arms) -> Array:
+        return jnp.where(state.least_bound < jnp.inf, state.answer, arms.leader())
+
+
+def ugap_e(*, a: float = 2.0) -> UGapE:
+    """UGapE (Gabillon, Ghavamzadeh and Lazaric, NeurIPS 2012), with a reward range of 1.
+
+    With bounds U, L = m ± √(a/N), the candidate J has the least Bᵢ = max over j ≠ i of Uⱼ − Lᵢ. After one
+    round it pulls J or the rival with the highest U, whichever has fewer pulls. It answers with the J of the
+    step at which B was least.
+
+    Args:
+        a: The exploration parameter, in squared units of reward.
+    """
+    return UGapE(checks.number("a", a, low=0))

@@ -1,0 +1,24 @@
+"""Uniform sampling."""
+
+from typing import Any
+
+from jax import Array
+
+from varde_jax.bandit.method import Arms, Method
+from varde_jax.core import table
+from varde_jax.core.random import Stream
+
+
+class Uniform(Method):
+    def init(self, arms: Arms, key: Array) -> Any:
+        # The textbook convention has shuffled the arms already.
+        return table.permutation(Stream.from_key(key), arms.size) if self.as_run else ()
+
+    def select(self, state: Any, arms: Arms, key: Array) -> Array:
+        turn = arms.step % arms.size
+        return state[turn] if self.as_run else turn
+
+
+def uniform() -> Uniform:
+    """Pull the arms in turn, in a random order, and answer with the highest mean."""
+    return Uniform()

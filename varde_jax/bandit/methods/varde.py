@@ -1,0 +1,137 @@
+"""VarDE for bandits."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.bandit.method import Arms, IndexMethod, Pull
+from varde_jax.core import checks, table
+from varde_jax.core.decision import Decision, Separable, from_options
+from varde_jax.core.pytree import scale, static
+from varde_jax.core.random import Stream
+from varde_jax.core.score import log_score
+from varde_jax.core.tracing import Jitted
+
+
+class VarDE(IndexMethod):
+    """Scores are cached as indices where each depends on its own arm; otherwise every step takes ∇f."""
+
+    decision: Decision
+    variance_floor: float = scale()
+    zero_variance: str = static()
+    ablation: str | None = static()
+
+    def check(self, size: int, budget: int) -> None:
+        super().check(size, budget)
+        if not self._cached:
+            value = _decide.trace(
+                self.decision, jax.ShapeDtypeStruct((size,), jnp.result_type(float))
+            ).out_info
+            if getattr(value, "shape", None) != () or not jnp.issubdtype(value.dtype, jnp.floating):
+                raise ValueError(f"decision must return one real number for the means, got {value}")
+
+    @property
+    def relabel(self) -> bool:
+        # Only a separable decision variable is sure to treat all arms alike.
+        return self._cached and not self.as_run
+
+    def init(self, arms: Arms, key: Array) -> Any:
+        """The cached scores; or else each arm's priority in a tie."""
+        if self._cached:
+            return super().init(arms, key)
+        if self.as_run:
+            return jnp.arange(arms.size, 0, -1, dtype=float)
+        return table.permutation(Stream.from_key(key), arms.size).astype(float)
+
+    def resume(self, arms: Arms, key: Array) -> Any:
+        return super().resume(arms, key) if self._cached else self.init(arms, key)
+
+    def select(self, state: Any, arms: Arms, key: Array) -> Array:
+        if self._cached:
+            return super().select(state, arms, key)
+        scores = self._score(jnp.log(jnp.abs(self.decision.influence(self._means(arms)))), arms)
+        return _best(jnp.where(arms.step < self.warm_start * arms.size, -arms.count, scores), state)
+
+    def recommend(self, state: Any, arms: Arms) -> Array:
+        return (
+            arms.leader()
+            if self._cached
+            else _best(jnp.where(arms.count > 0, arms.moments.mean, -jnp.inf), state)
+        )
+
+    def update(self, state: Any, arms: Arms, pull: Pull) -> Any:
+        return super().update(state, arms, pull) if self._cached else state
+
+    def index(self, arm: Arms) -> Array:
+        if self.ablation == "variance_only":
+            return self._score(0.0, arm)
+        assert isinstance(self.decision, Separable)
+        return self._score(self.decision.log_influence(self._means(arm)), arm)
+
+    @property
+    def _cached(self) -> bool:
+        return isinstance(self.decision, Separable) or self.ablation == "variance_only"
+
+    def _means(self, arms: Arms) -> Array:
+        return arms.moments.mean if self.decision.shift_invariant else arms.mean
+
+    def _score(self, log_influence: Any, arms: Arms) -> Array:
+        if self.ablation == "weights_only":
+            return log_score(log_influence, 1.0, arms.count)
+        unknown = arms.count < 2
+        if self.zero_variance != "floor":
+            cap = -(-arms.budget // arms.size) if self.zero_variance == "capped" else arms.budget
+            unknown |= (arms.moments.squares == 0) & (arms.count < cap)
+        score = log_score(log_influence, jnp.maximum(arms.variance, self.variance_floor), arms.count)
+        return jnp.where(unknown, jnp.inf, score)
+
+
+@Jitted
+def _decide(decision: Decision, means: Array) -> Array:
+    return decision(means)
+
+
+def _best(values: Array, priorities: Array) -> Array:
+    """`table.argmax`, with a tie going to the highest priority."""
+    tied = jnp.where(values == values.max(), priorities, -1)
+    return jnp.where(jnp.isnan(values).any(), table.NO_ENTRY, tied.argmax())
+
+
+def varde(
+    *,
+    temperature: float | None = None,
+    variance_floor: float = 0.01,
+    zero_variance: Literal["capped", "explore", "floor"] = "capped",
+    decision: Callable[[Array], Array] | None = None,
+    warm_start: int = 1,
+    ablation: Literal["variance_only", "weights_only"] | None = None,
+) -> VarDE:
+    """Variance Driven Exploration (Luong, Nguyen, Ta, Tran and Dam, ICML 2026).
+
+    After the warm start it pulls the arm with the largest wᵢ²·vᵢ / (Nᵢ(Nᵢ+1)), where w is the gradient of the
+    decision variable at the means and v the floored sample variance. An arm with fewer than two pulls goes
+    first. It answers with the highest mean.
+
+    Args:
+        temperature: τ of the default decision variable τ·log Σ exp(mᵢ/τ), in units of reward. 0.1 if unset.
+        variance_floor: The least variance, in squared units of reward.
+        zero_variance: What to do with an arm whose rewards so far are all equal. `"explore"` pulls it until
+            one differs, which gives the published table but lets a constant arm take the whole budget.
+            `"capped"` does so only while it has fewer than budget / arms pulls. `"floor"` just uses the
+            floor, which starves a Bernoulli arm that starts with a few zeros.
+        decision: Another decision variable: one from `vj.decision`, or any smooth JAX function from
+            the means, in the problem's order, to a scalar. It has its own parameters, so leave `temperature` unset.
+        warm_start: The rounds over all arms that come first.
+        ablation: `"variance_only"` makes all influences equal. `"weights_only"` makes all variances 1, and
+            forces no second pull.
+    """
+    return VarDE(
+        from_options(temperature, decision),
+        checks.number("variance_floor", variance_floor, low=0),
+        checks.choice("zero_variance", zero_variance, ("capped", "explore", "floor")),
+        None if ablation is None else checks.choice("ablation", ablation, ("variance_only", "weights_only")),
+        warm_start=checks.integer("warm_start", warm_start, low=1),
+    )

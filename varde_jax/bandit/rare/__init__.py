@@ -1,0 +1,1 @@
+"""Small error probabilities, by importance sampling."""

@@ -1,0 +1,53 @@
+"""What a domain's loop may tell the XLA back end. None changes the result of a run, and no method needs one.
+
+Each is a jitted function, which `backend/xla` knows by its name and everything else just calls.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+T = TypeVar("T")
+
+ON_ACCELERATOR = jax.make_user_context(False)
+"""Whether what is being traced is a batch for XLA on a device other than a CPU."""
+
+_STRIDE = 8
+
+
+@jax.jit
+def in_any_run(flag: Array) -> Array:
+    """`flag`, for the condition of a loop whose body changes nothing once it is false.
+
+    A batch may then go on while it holds in any run, and need not keep a copy of the state for the others.
+    """
+    return flag
+
+
+def separately(function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)`, for heavy work with branches and loops of its own, such as planning."""
+
+    def played_separately(*arguments: Any) -> T:
+        return function(*arguments)
+
+    return jax.jit(played_separately)(*arguments)
+
+
+def steps(step: Callable[[Array, T], T], start: Any, stop: Any, state: T) -> T:
+    """`lax.fori_loop`, for the long loop of a run.
+
+    Where XLA cannot count a loop, a GPU waits for the host after every pass. So there the steps go in counted strides.
+    """
+
+    def loop(start: Any, stop: Any, state: T, offset: Any = 0) -> T:
+        with jax.named_scope("steps"):
+            return lax.fori_loop(start, stop, lambda i, x: step(i.astype(jnp.int32) + offset, x), state)
+
+    if not ON_ACCELERATOR.value or (isinstance(start, int) and isinstance(stop, int)):
+        return loop(start, stop, state)
+    strides = jnp.maximum(stop - start, 0) // _STRIDE
+    state = lax.fori_loop(0, strides, lambda i, x: loop(0, _STRIDE, x, jnp.int32(start + _STRIDE * i)), state)
+    return loop(start + _STRIDE * strides, stop, state)

@@ -1,0 +1,1 @@
+"""MDPs to explore."""

@@ -1,0 +1,1 @@
+"""Optimal policies and allocations of a known model."""

@@ -1,0 +1,1 @@
+"""Sums over runs, and their intervals."""

@@ -1,0 +1,144 @@
+"""Estimates with standard errors and 95% intervals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from varde_jax.core.protocol import SHARE, Metric
+from varde_jax.stats.tally import Tally
+
+Z95 = float(ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over runs. The fields are floats, or arrays for a curve or a metric with several entries.
+
+    Attributes:
+        mean: The estimate.
+        stderr: Its standard error. If no run differed from the rest, this is the interval's width over
+            2 × 1.96, since more runs might.
+        low: The lower end of its 95% interval: Wilson's for a share, and else Student's, widened if skewed.
+        high: The upper end.
+    """
+
+    mean: Any
+    stderr: Any
+    low: Any
+    high: Any
+
+    def __getitem__(self, index: Any) -> "Estimate":
+        """The estimate of one entry, or a slice, of an array of estimates."""
+        return _estimate(*(np.asarray(part)[index] for part in (self.mean, self.stderr, self.low, self.high)))
+
+    def scaled(self, factor: float) -> "Estimate":
+        """The estimate times a positive factor, such as 100 for percent."""
+        return Estimate(*(factor * part for part in (self.mean, self.stderr, self.low, self.high)))
+
+    def __str__(self) -> str:
+        if np.ndim(self.mean):
+            return repr(self)
+        return f"{self.mean:.5g} ± {self.stderr:.2g} (95%: {self.low:.5g} to {self.high:.5g})"
+
+
+def mean_of(tally: Tally, metric: Metric) -> Estimate:
+    """The estimate of a metric at every checkpoint."""
+    return from_moments(tally.mean, tally.deviations, tally.runs, metric)
+
+
+def of_share(share: float, runs: int) -> Estimate:
+    """The estimate from a share of runs, such as a published one."""
+    return from_moments(np.float64(share), runs * share * (1 - share), runs, SHARE)
+
+
+def average(estimates: list[Estimate]) -> Estimate:
+    """The estimate of the mean of independent estimates. Each side of the interval adds in quadrature."""
+    mean, stderr, low, high = np.array(
+        [(each.mean, each.stderr, each.low, each.high) for each in estimates]
+    ).T
+    error, below, above = (np.linalg.norm(part) / len(mean) for part in (stderr, mean - low, high - mean))
+    return _estimate(mean.mean(), error, mean.mean() - below, mean.mean() + above)
+
+
+def paired_difference(first: Tally, second: Tally, ours: Metric, theirs: Metric) -> Estimate:
+    """The estimate of the first final mean minus the second, for tallies of the same runs."""
+    runs, groups = first.runs, min(first.runs, first.groups.size)
+    sizes = runs // groups + (np.arange(groups) < runs % groups)
+    sums = (first.groups - second.groups)[:groups]
+    mean = sums.sum() / runs
+    deviations = np.sum((sums - sizes * mean) ** 2 / sizes)
+    low, high = ours.low - theirs.high, ours.high - theirs.low
+    stderr = _stderr(deviations, runs, groups - 1)
+    # A handful of runs that differ make a poor variance, so the interval counts one more that does: for shares
+    # this is Agresti and Min's interval, to O(1/runs).
+    jump = max(_jump(first, ours), _jump(second, theirs))
+    interval = _student(
+        mean, np.hypot(stderr, jump / runs) if stderr else stderr, runs, groups - 1, low, high
+    )
+    return _finish(mean, stderr, *interval)
+
+
+def from_moments(mean: Any, deviations: Any, runs: int, metric: Metric) -> Estimate:
+    """The estimate from the mean of some runs and the sum of their squared deviations."""
+    stderr = _stderr(deviations, runs, runs - 1)
+    if metric.share:
+        return _finish(mean, stderr, *_wilson(mean, runs))
+    low, high = _student(mean, stderr, runs, runs - 1, metric.low, metric.high)
+    # A metric that mostly sits at a bound, as regret does at 0, is as skewed as a rare event, and Student's
+    # interval falls short on the far side.
+    for bound, side in ((metric.low, 1), (metric.high, -1)):
+        share, size = _as_rare_event(side * (mean - bound), deviations / runs)
+        far = np.clip(bound + side * size * _wilson(share, runs)[1], metric.low, metric.high)
+        low, high = (
+            np.where(share > 0, wider(end, far), end)
+            for wider, end in ((np.minimum, low), (np.maximum, high))
+        )
+    return _finish(mean, stderr, low, high)
+
+
+def _as_rare_event(distance: Any, variance: Any) -> tuple[Any, Any]:
+    """The chance and size of the event that has this mean and variance; zeros unless the chance is below 1/2."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        rare = (distance > 0) & (variance > distance**2)
+        size = distance + variance / distance
+        return np.where(rare, distance / size, 0), np.where(rare, size, 0)
+
+
+def _jump(tally: Tally, metric: Metric) -> float:
+    """How far a run that differs usually does, for a share or a metric that mostly sits at a bound; else 0."""
+    mean, variance = tally.mean[-1], tally.deviations[-1] / tally.runs
+    sizes = (_as_rare_event(distance, variance)[1] for distance in (mean - metric.low, metric.high - mean))
+    return 1.0 if metric.share else float(max(sizes))
+
+
+def _stderr(deviations: Any, runs: int, freedom: int) -> Any:
+    return np.sqrt(deviations / freedom / runs) if freedom else np.full_like(deviations, np.inf)
+
+
+def _student(mean: Any, stderr: Any, runs: int, freedom: int, low: float, high: float) -> tuple[Any, Any]:
+    reach = stdtrit(max(freedom, 1), 0.975) * stderr
+    # Where all runs agree, a share of runs up to Wilson's bound could still lie at either extreme.
+    unseen = _wilson(0.0, runs)[1]
+    below, above = (
+        np.where((stderr == 0) & np.isfinite(room), unseen * np.maximum(room, 0), reach)
+        for room in (mean - low, high - mean)
+    )
+    return np.maximum(mean - below, np.minimum(mean, low)), np.minimum(mean + above, np.maximum(mean, high))
+
+
+def _finish(mean: Any, stderr: Any, low: Any, high: Any) -> Estimate:
+    known = (stderr > 0) & np.isfinite(stderr)
+    return _estimate(mean, np.where(known, stderr, (high - low) / (2 * Z95)), low, high)
+
+
+def _wilson(share: Any, runs: int) -> tuple[Any, Any]:
+    weight = Z95**2 / runs
+    centre = (share + weight / 2) / (1 + weight)
+    reach = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return np.where(share > 0, centre - reach, 0.0), np.where(share < 1, centre + reach, 1.0)
+
+
+def _estimate(*parts: Any) -> Estimate:
+    return Estimate(*(part if np.ndim(part) else float(part) for part in parts))

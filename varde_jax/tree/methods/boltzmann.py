@@ -1,0 +1,256 @@
+"""The Boltzmann family: methods that sample from a softened maximum of Q, mixed with uniform play.
+
+All draw from π = (1−λ)·ρ + λ/|A| with λ = min(1, ε / ln(N+1)), use the Bellman backup, and recommend the
+tried action with the largest Q. An untried action counts as Q = 0, which is optimistic for costs.
+"""
+
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.core import checks, table
+from varde_jax.core.pytree import scale, static
+from varde_jax.tree.method import Children, Method, Node, Visit, shared_options
+from varde_jax.tree.methods.bellman import ActionValue, is_frozen
+
+EdgeReward = Literal["running", "frozen"]
+
+
+class Edge(NamedTuple):
+    """Only DENTS keeps `entropy`, the weighted mean of the children's, and `weight`, the weights' sum."""
+
+    trials: Array
+    q: ActionValue
+    entropy: Any = None
+    weight: Any = None
+
+
+class Boltzmann(Method):
+    """BTS, and what the others share with it. A node's summary is its value V."""
+
+    temperature: float = scale()
+    epsilon: float = scale()
+    frozen: bool = static()
+
+    @property
+    def needs_model(self) -> bool:
+        return self.frozen
+
+    def empty_edge(self) -> Edge:
+        return Edge(jnp.int32(0), ActionValue.empty(self.frozen))
+
+    def count(self, edges: Edge) -> Array:
+        return edges.trials
+
+    def value(self, edges: Edge) -> Array:
+        return edges.q.value
+
+    def select(self, node: Node) -> Array:
+        share = jnp.minimum(1, self.epsilon / jnp.log(node.visits.astype(float) + 1))
+        return (1 - share) * self.soft_policy(node) + jnp.where(node.legal, share / node.legal.sum(), 0)
+
+    def soft_policy(self, node: Node) -> Array:
+        """ρ."""
+        return _normalised(self._exponentials(self.value(node.edges), node.legal)[1])
+
+    def back_up_edge(self, edge: Edge, visit: Visit) -> Edge:
+        return Edge(edge.trials + 1, edge.q.add(edge.trials + 1, visit, visit.child, visit.child_before))
+
+    def look_ahead(self, edge: Edge, children: Children) -> Edge:
+        return edge._replace(q=edge.q.look_ahead(children, children.summaries))
+
+    def back_up_node(self, node: Node) -> Any:
+        return table.largest(self.value(node.edges), node.tried)
+
+    def leaf(self, open_actions: Array) -> Any:
+        return jnp.zeros(())
+
+    def _exponentials(self, values: Array, legal: Array) -> tuple[Array, Array]:
+        top = table.largest(values, legal)
+        return top, jnp.exp(jnp.where(legal, (values - top) / self.temperature, -jnp.inf))
+
+
+class MENTS(Boltzmann):
+    def back_up_node(self, node: Node) -> Array:
+        top, weights = self._exponentials(self.value(node.edges), node.legal)
+        return top + self.temperature * jnp.log(weights.sum())
+
+
+class RENTS(Boltzmann):
+    def soft_policy(self, node: Node) -> Array:
+        _, weights, vanishes = self._relative(node)
+        return _normalised(jnp.where(vanishes, node.legal, weights))
+
+    def back_up_node(self, node: Node) -> Array:
+        top, weights, vanishes = self._relative(node)
+        return top + self.temperature * jnp.log(jnp.where(vanishes, 1, weights.sum()))
+
+    def _relative(self, node: Node) -> tuple[Array, Array, Array]:
+        top, weights = self._exponentials(self.value(node.edges), node.legal)
+        weights *= node.parent_policy
+        return top, weights, weights.sum() < 1e-16
+
+
+class TENTS(Boltzmann):
+    def soft_policy(self, node: Node) -> Array:
+        return self._sparsemax(node)[2]
+
+    def back_up_node(self, node: Node) -> Array:
+        top, z, policy = self._sparsemax(node)
+        return top + self.temperature * (jnp.sum(policy * (z - policy / 2)) + 0.5)
+
+    def _sparsemax(self, node: Node) -> tuple[Array, Array, Array]:
+        values = self.value(node.edges)
+        top = table.largest(values, node.legal)
+        # The threshold is at least −1, so −2 is as good as −∞.
+        z = jnp.where(node.legal, jnp.maximum((values - top) / self.temperature, -2), -2)
+        # It is the largest, over k, of (the sum of the k largest − 1) / k.
+        sums, sizes = jnp.cumsum(jnp.sort(z, descending=True)), jnp.arange(1, len(z) + 1)
+        return top, z, jnp.maximum(z - ((sums - 1) / sizes).max(), 0)
+
+
+class Summary(NamedTuple):
+    value: Array
+    entropy: Array
+
+
+class DENTS(Boltzmann):
+    entropy_weight: float = scale()
+
+    def empty_edge(self) -> Edge:
+        return super().empty_edge()._replace(entropy=jnp.zeros(()), weight=jnp.int32(0))
+
+    def soft_policy(self, node: Node) -> Array:
+        beta = jnp.maximum(1e-6, self.entropy_weight / jnp.sqrt(node.visits.astype(float) + 1))
+        values = self.value(node.edges) + beta * node.edges.entropy
+        return _normalised(self._exponentials(values, node.legal)[1])
+
+    def back_up_edge(self, edge: Edge, visit: Visit) -> Edge:
+        child, before = visit.child, visit.child_before
+        # A leaf weighs 1, and any other child its arrivals plus 1.
+        old = jnp.where(visit.is_new, 0, visit.child_visits + 1)
+        added = jnp.where(visit.is_leaf, 1, visit.child_visits + 2) - old
+        change = added * (child.entropy - edge.entropy) + old * (child.entropy - before.entropy)
+        q = edge.q.add(edge.trials + 1, visit, child.value, before.value)
+        return Edge(edge.trials + 1, q, edge.entropy + change / (edge.weight + added), edge.weight + added)
+
+    def look_ahead(self, edge: Edge, children: Children) -> Edge:
+        below = children.summaries
+        entropy = jnp.sum((children.counts + 1) * below.entropy) / jnp.maximum(edge.weight, 1)
+        return edge._replace(q=edge.q.look_ahead(children, below.value), entropy=edge.entropy + entropy)
+
+    def back_up_node(self, node: Node) -> Summary:
+        policy = self.select(node)
+        surprise = -jnp.log(jnp.where(policy > 0, policy, 1))
+        return Summary(super().back_up_node(node), jnp.sum(policy * (surprise + node.edges.entropy)))
+
+    def leaf(self, open_actions: Array) -> Summary:
+        return Summary(jnp.zeros(()), jnp.log(jnp.maximum(open_actions, 1).astype(float)))
+
+
+def bts(
+    *,
+    temperature: float = 1.0,
+    epsilon: float = 0.75,
+    edge_reward: EdgeReward = "running",
+    transpositions: bool = False,
+    max_nodes: int | None = None,
+) -> Boltzmann:
+    """Boltzmann Tree Search (Painter, Baioumy, Hawes and Lacerda, 2023): ρ = softmax(Q/τ), and V = max Q.
+
+    It draws from (1−λ)·ρ + λ/|A| with λ = min(1, ε / ln(N+1)), and counts an untried action as Q = 0.
+
+    Args:
+        temperature: τ, in units of return.
+        epsilon: ε ≥ 0.
+        edge_reward: As for `varde`.
+        transpositions: As for `varde`.
+        max_nodes: As for `varde`.
+    """
+    return _checked(Boltzmann, temperature, epsilon, edge_reward, shared_options(transpositions, max_nodes))
+
+
+def ments(
+    *,
+    temperature: float = 1.0,
+    epsilon: float = 0.75,
+    edge_reward: EdgeReward = "running",
+    transpositions: bool = False,
+    max_nodes: int | None = None,
+) -> MENTS:
+    """Maximum-entropy tree search (Xiao et al., 2019): `bts` with V = τ·ln Σ exp(Q/τ).
+
+    Unlike the original's, its λ has no factor |A|. The arguments are those of `bts`.
+    """
+    return _checked(MENTS, temperature, epsilon, edge_reward, shared_options(transpositions, max_nodes))
+
+
+def rents(
+    *,
+    temperature: float = 1.0,
+    epsilon: float = 0.75,
+    edge_reward: EdgeReward = "running",
+    transpositions: bool = False,
+    max_nodes: int | None = None,
+) -> RENTS:
+    """Relative-entropy tree search (Dam et al., 2021): ρ ∝ μ·exp(Q/τ), and V = τ·ln Σ μ·exp(Q/τ).
+
+    μ is the policy that the parent node used in the same trial, not the node's own previous one as in the
+    original, and λ has no factor |A|. The arguments are those of `bts`.
+    """
+    return _checked(RENTS, temperature, epsilon, edge_reward, shared_options(transpositions, max_nodes))
+
+
+def tents(
+    *,
+    temperature: float = 1.0,
+    epsilon: float = 0.75,
+    edge_reward: EdgeReward = "running",
+    transpositions: bool = False,
+    max_nodes: int | None = None,
+) -> TENTS:
+    """Tsallis-entropy tree search (Dam et al., 2021): ρ = sparsemax(Q/τ), and V = Σ ρQ + τ(1 − Σ ρ²)/2.
+
+    Unlike the original's, its λ has no factor |A|. The arguments are those of `bts`.
+    """
+    return _checked(TENTS, temperature, epsilon, edge_reward, shared_options(transpositions, max_nodes))
+
+
+def dents(
+    *,
+    temperature: float = 1.0,
+    epsilon: float = 0.75,
+    entropy_weight: float = 1.0,
+    edge_reward: EdgeReward = "running",
+    transpositions: bool = False,
+    max_nodes: int | None = None,
+) -> DENTS:
+    """Decaying-entropy tree search (Painter et al., 2023): `bts` with ρ = softmax((Q + βE)/τ).
+
+    E is the entropy of the search's policy from the edge on, and β = max(10⁻⁶, β₀/√(1+N)). Unlike the
+    original's, β₀ is not tied to τ: it is `entropy_weight`. The other arguments are those of `bts`.
+    """
+    entropy_weight = checks.number("entropy_weight", entropy_weight, low=0)
+    return _checked(
+        DENTS, temperature, epsilon, edge_reward, shared_options(transpositions, max_nodes), entropy_weight
+    )
+
+
+M = TypeVar("M", bound=Boltzmann)
+
+
+def _checked(
+    kind: type[M], temperature: float, epsilon: float, edge_reward: str, shared: dict[str, Any], *more: Any
+) -> M:
+    return kind(
+        checks.positive("temperature", temperature),
+        checks.number("epsilon", epsilon, low=0),
+        is_frozen(edge_reward),
+        *more,
+        **shared,
+    )
+
+
+def _normalised(weights: Array) -> Array:
+    return weights / weights.sum()

@@ -1,0 +1,92 @@
+"""UCT."""
+
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.core import checks, table
+from varde_jax.core.moments import SummedMoments
+from varde_jax.core.pytree import chance, scale, static
+from varde_jax.tree.method import Children, Method, Node, Visit, shared_options, untried_first
+from varde_jax.tree.methods.bellman import ActionValue, is_bellman
+
+
+class Edge(NamedTuple):
+    """`q` is None for mean values."""
+
+    returns: SummedMoments
+    q: ActionValue | None
+
+
+class UCT(Method):
+    """`c` is None where it follows the size of the node's means."""
+
+    c: float | None = scale()
+    epsilon: float = chance()
+    bellman: bool = static(default=False)
+
+    def empty_edge(self) -> Edge:
+        return Edge(SummedMoments.empty(), ActionValue.empty(frozen=False) if self.bellman else None)
+
+    def count(self, edges: Edge) -> Array:
+        return edges.returns.count
+
+    def value(self, edges: Edge) -> Array:
+        return edges.returns.mean if edges.q is None else edges.q.value
+
+    def select(self, node: Node) -> Array:
+        means = self.value(node.edges)
+        c = jnp.maximum(jnp.abs(means).max(), 0.001) if self.c is None else self.c
+        bonus = jnp.sqrt(jnp.log(node.visits.astype(float)) / jnp.maximum(self.count(node.edges), 1))
+        greedy = untried_first(node, means + c * bonus)
+        uniform = node.legal / node.legal.sum()
+        return (1 - self.epsilon) * greedy / greedy.sum() + self.epsilon * uniform
+
+    def back_up_edge(self, edge: Edge, visit: Visit) -> Edge:
+        returns = edge.returns.add(visit.sampled_return)
+        q = None if edge.q is None else edge.q.add(returns.count, visit, visit.child, visit.child_before)
+        return Edge(returns, q)
+
+    def look_ahead(self, edge: Edge, children: Children) -> Edge:
+        return edge if edge.q is None else edge._replace(q=edge.q.look_ahead(children, children.summaries))
+
+    def back_up_node(self, node: Node) -> Any:
+        return table.largest(self.value(node.edges), node.tried) if self.bellman else ()
+
+    def leaf(self, open_actions: Array) -> Any:
+        return jnp.zeros(()) if self.bellman else ()
+
+    def recommend(self, edges: Edge, tried: Array) -> Array:
+        return table.best(self.value(edges) if self.bellman else self.count(edges).astype(float), tried)
+
+
+def uct(
+    *,
+    c: float | Literal["auto"] = "auto",
+    epsilon: float = 0.1,
+    value_source: Literal["mean", "dp"] = "mean",
+    transpositions: bool = False,
+    max_nodes: int | None = None,
+) -> UCT:
+    """UCT (Kocsis and Szepesvári, 2006).
+
+    It takes an untried action if there is one, and else the largest m + c·√(ln N / n), for mean return m. It
+    recommends the most visited action. Unlike the original, it plays uniformly with probability ε, and a
+    trial keeps every node down to the horizon.
+
+    Args:
+        c: The weight of the bonus, in units of return. `"auto"` is the node's largest |m|, at least 0.001.
+        epsilon: ε. With 0 the rule is the original.
+        value_source: With `"dp"` it is Bellman UCT: m is the Bellman value Q, and the largest is recommended.
+        transpositions: As for `varde`.
+        max_nodes: As for `varde`.
+    """
+    if isinstance(c, str):
+        checks.choice("c, if it is not a number,", c, ("auto",))
+    return UCT(
+        None if isinstance(c, str) else checks.number("c", c, low=0),
+        checks.probability("epsilon", epsilon),
+        is_bellman(value_source),
+        **shared_options(transpositions, max_nodes),
+    )

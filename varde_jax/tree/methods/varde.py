@@ -1,0 +1,104 @@
+"""VarDE for tree search."""
+
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.core import checks, table
+from varde_jax.core.decision import Separable, log_sum_exp
+from varde_jax.core.moments import SummedMoments
+from varde_jax.core.pytree import scale, static
+from varde_jax.core.score import log_score
+from varde_jax.tree.method import Children, Method, Node, Visit, shared_options, untried_first
+from varde_jax.tree.methods.bellman import ActionValue, is_bellman, is_frozen
+
+
+class Edge(NamedTuple):
+    """An edge's score depends on that edge alone, so the backup caches it. `q` is None for mean values."""
+
+    returns: SummedMoments
+    q: ActionValue | None
+    score: Array
+
+
+class VarDE(Method):
+    decision: Separable
+    variance_floor: float = scale()
+    bellman: bool = static()
+    frozen: bool = static()
+
+    @property
+    def needs_model(self) -> bool:
+        return self.bellman and self.frozen
+
+    def empty_edge(self) -> Edge:
+        q = ActionValue.empty(self.frozen) if self.bellman else None
+        return Edge(SummedMoments.empty(), q, jnp.zeros(()))
+
+    def count(self, edges: Edge) -> Array:
+        return edges.returns.count
+
+    def value(self, edges: Edge) -> Array:
+        return edges.returns.mean if edges.q is None else edges.q.value
+
+    def select(self, node: Node) -> Array:
+        return untried_first(node, node.edges.score)
+
+    def back_up_edge(self, edge: Edge, visit: Visit) -> Edge:
+        returns = edge.returns.add(visit.sampled_return)
+        q = None if edge.q is None else edge.q.add(returns.count, visit, visit.child, visit.child_before)
+        return self._scored(edge._replace(returns=returns, q=q))
+
+    def look_ahead(self, edge: Edge, children: Children) -> Edge:
+        if edge.q is None:
+            return edge
+        return self._scored(edge._replace(q=edge.q.look_ahead(children, children.summaries)))
+
+    def back_up_node(self, node: Node) -> Any:
+        return table.largest(self.value(node.edges), node.tried) if self.bellman else ()
+
+    def leaf(self, open_actions: Array) -> Any:
+        return jnp.zeros(()) if self.bellman else ()
+
+    def _scored(self, edge: Edge) -> Edge:
+        count, variance = edge.returns.count, jnp.maximum(edge.returns.variance, self.variance_floor)
+        score = log_score(self.decision.log_influence(self.value(edge)), variance, count)
+        return edge._replace(score=jnp.where(count < 2, jnp.inf, score))
+
+
+def varde(
+    *,
+    temperature: float = 1.0,
+    variance_floor: float = 1.0,
+    value_source: Literal["dp", "mean"] = "dp",
+    edge_reward: Literal["running", "frozen"] = "running",
+    transpositions: bool = False,
+    max_nodes: int | None = None,
+) -> VarDE:
+    """VarDE-MCTS (Luong, Nguyen, Ta, Tran and Dam, ICML 2026).
+
+    At each node it takes every legal action twice, and then the one with the largest w²·v / (n(n+1)), where
+    w = softmax(q/τ) and v is the floored variance of the returns sampled through the edge. It recommends the
+    tried action with the largest q. The authors' experiments use w for w², which is this rule at twice their
+    temperature.
+
+    The temperature and the floor must suit the size of your returns. `auto_varde` needs neither.
+
+    Args:
+        temperature: τ, in units of return.
+        variance_floor: The least variance, in squared units of return.
+        value_source: What q is. `"dp"`: the Bellman backup of the largest q below. `"mean"`: the mean return.
+        edge_reward: The reward in the Bellman backup. `"running"` is the mean of those seen. `"frozen"`, as
+            published, is fixed at the first try from the true transition law, so noise in it never fades.
+        transpositions: Whether all paths to one state at one depth share a node.
+        max_nodes: The most nodes of a tree, leaves included; a run that needs more is an error. By default
+            there is room for any tree of the budget.
+    """
+    return VarDE(
+        log_sum_exp(temperature=temperature),
+        checks.number("variance_floor", variance_floor, low=0),
+        is_bellman(value_source),
+        is_frozen(edge_reward),
+        **shared_options(transpositions, max_nodes),
+    )

@@ -1,0 +1,83 @@
+"""Environments of gymnax and pgx as search problems. Neither package is imported here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jax import Array
+
+from varde_jax.tree.problems.custom import Custom, custom
+
+
+def from_gymnax(env: Any, start: Any, *, horizon: int, parameters: Any = None, **options: Any) -> Custom:
+    """A gymnax environment with discrete actions. The search sees its state, not its observations.
+
+    An episode ends when gymnax terminates or truncates it.
+
+    Args:
+        env: The environment, from `gymnax.make`.
+        start: The state at the root, from `env.reset`.
+        horizon: The most steps to look ahead.
+        parameters: The environment's parameters. By default, `env.default_params`.
+        **options: Those of `custom`, such as `outcomes`, `identify` and `discount`.
+    """
+    if not hasattr(env, "default_params"):
+        raise ValueError(
+            f'env must be a gymnax environment, the first result of gymnax.make (pip install "varde-jax[gymnax]"), '
+            f"got {env!r}"
+        )
+    parameters = env.default_params if parameters is None else parameters
+    space = env.action_space(parameters)
+    if not hasattr(space, "n"):
+        raise ValueError(f"env must have discrete actions, but its action space is a {type(space).__name__}")
+    step = _GymnaxStep(env)
+    return custom(step, start, actions=space.n, horizon=horizon, parameters=parameters, **options)
+
+
+def from_pgx(env: Any, start: Any, *, horizon: int, outcomes: int = 32, **options: Any) -> Custom:
+    """A single-player pgx game, such as 2048.
+
+    Args:
+        env: The game, from `pgx.make`.
+        start: The state at the root, from `env.init`.
+        horizon: The most steps to look ahead.
+        outcomes: The most distinct next states of one move. 2048 has up to 30.
+        **options: Those of `custom`, such as `identify` and `discount`.
+    """
+    if not hasattr(env, "num_players"):
+        raise ValueError(f'env must be a pgx game, from pgx.make (pip install "varde-jax[pgx]"), got {env!r}')
+    if env.num_players != 1:
+        raise ValueError(f"env must be a single-player game, but {env.id} has {env.num_players} players")
+    if not hasattr(start, "legal_action_mask"):
+        raise ValueError(f"start must be a pgx state, from env.init, got {type(start).__name__}")
+    options = {"legal": _pgx_legal, "identify": _without_observation} | options
+    actions = start.legal_action_mask.shape[-1]
+    return custom(_PgxStep(env), start, actions=actions, horizon=horizon, outcomes=outcomes, **options)
+
+
+# The steps are equal when their environments are, so a second problem from one compiles nothing again.
+@dataclass(frozen=True)
+class _GymnaxStep:
+    env: Any
+
+    def __call__(self, key: Array, state: Any, action: Array, parameters: Any) -> tuple[Any, Array, Array]:
+        _, state, reward, terminated, truncated, _ = self.env.step(key, state, action, parameters)
+        return state, reward, terminated | truncated
+
+
+@dataclass(frozen=True)
+class _PgxStep:
+    env: Any
+
+    def __call__(self, key: Array, state: Any, action: Array) -> tuple[Any, Array, Array]:
+        state = self.env.step(state, action, key)
+        return state, state.rewards[0], state.terminated | state.truncated
+
+
+def _pgx_legal(state: Any) -> Array:
+    # pgx marks every action of a finished game as legal.
+    return state.legal_action_mask & ~(state.terminated | state.truncated)
+
+
+def _without_observation(state: Any) -> Any:
+    # It follows from the rest of the state, and is far larger.
+    return state.replace(observation=None)

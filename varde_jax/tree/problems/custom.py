@@ -1,0 +1,226 @@
+"""Environments that can only be sampled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from varde_jax.core import checks
+from varde_jax.core.pytree import static
+from varde_jax.core.random import Stream
+from varde_jax.tree.environment import (
+    MOST_ACTIONS,
+    MOST_OUTCOMES,
+    Environment,
+    Transition,
+    check_horizon,
+)
+from varde_jax.tree.evaluation import Sampled
+from varde_jax.tree.problems.fingerprint import fingerprint
+from varde_jax.tree.run import TreeRun, make_run
+
+
+class Custom(Environment):
+    """The arguments of `custom`. An outcome's label is the fingerprint of its state."""
+
+    label_words = 2
+
+    parameters: Any
+    root_values: Any
+    episodes: int = static()
+    sampler: Callable[..., Any] = static()
+    rule: Callable[..., Any] | None = static()
+    identify: Callable[[Any], Any] | None = static()
+
+    def label(self, moved: Transition) -> Array:
+        return moved.outcome
+
+    def legal(self, state: Any) -> Array:
+        if self.rule is None:
+            return jnp.ones(self.actions, bool)
+        mask = jnp.asarray(self.rule(state, *self._extra))
+        if mask.shape != (self.actions,) or mask.dtype != bool:
+            raise ValueError(
+                f"legal must return one bool for each of the {self.actions} actions, got {mask.dtype} of "
+                f"shape {mask.shape}"
+            )
+        return mask
+
+    def noise(self, draw: Callable[[int], Stream]) -> Stream:
+        return draw(0)
+
+    def sample(self, state: Any, action: Array, noise: Stream) -> Transition:
+        successor, reward, done = self.checked_step(noise.key(), state, action)
+        successor = _cast("the next state that step returns", successor, state)
+        legal = self.legal(successor)
+        # States that share a node must share their actions, or its policy would be illegal in some.
+        label = fingerprint(successor if self.identify is None else (self.identify(successor), legal))
+        return Transition(successor, reward, reward, legal & ~done, label)
+
+    def checked_step(self, key: Array, state: Any, action: Array) -> tuple[Any, Array, Array]:
+        """The user's step, with its shapes checked."""
+        result = self.sampler(key, state, action, *self._extra)
+        if not isinstance(result, tuple | list) or len(result) != 3:
+            got = f"{len(result)} values" if isinstance(result, tuple | list) else "one value"
+            raise ValueError(f"step must return (next_state, reward, done), got {got}")
+        successor = _like("the next state that step returns", result[0], state)
+        reward, done = _arrays("the reward and done that step returns", result[1:])
+        for name, value in (("reward", reward), ("done", done)):
+            if getattr(value, "shape", None) != ():
+                got = f"shape {value.shape}" if isinstance(value, Array) else repr(value)
+                raise ValueError(f"step must return a single number as {name}, got {got}")
+        if jnp.issubdtype(done.dtype, jnp.floating):
+            raise ValueError(
+                f"step must return (next_state, reward, done) with a bool as done, got {done.dtype}"
+            )
+        return successor, reward.astype(float), done.astype(bool)
+
+    def check_state(self, state: Any) -> Any:
+        return _cast("state", _like("state", state, self.start), self.start)
+
+    def prepare(self, method: Any, budget: int) -> TreeRun:
+        return make_run(self, method, budget, Sampled(self.episodes), self.root_values)
+
+    @property
+    def _extra(self) -> tuple[Any, ...]:
+        return () if self.parameters is None else (self.parameters,)
+
+
+def custom(
+    step: Callable[..., tuple[Any, Any, Any]],
+    start: Any,
+    *,
+    actions: int,
+    horizon: int,
+    outcomes: int = 8,
+    legal: Callable[..., Array] | None = None,
+    identify: Callable[[Any], Any] | None = None,
+    discount: float = 1.0,
+    parameters: Any = None,
+    episodes: int = 100,
+    root_values: Any = None,
+) -> Custom:
+    """Your own environment, from a function that samples one step.
+
+    Args:
+        step: A pure JAX function `step(key, state, action)` that returns `(next_state, reward, done)`. Once
+            `done` is true the next state is ignored, so the environment may reset itself.
+        start: The state at the root: any pytree of arrays.
+        actions: The number of actions, at most 65,536. They are 0, 1, and so on.
+        horizon: The most steps of an episode, at most 10,000.
+        outcomes: The most distinct next states of one action in one state, at most 4,096. All that end the
+            episode count as one. A search that meets more is an error.
+        legal: A function `legal(state)` that returns a bool for each action. By default all are legal. A
+            state with no legal action is terminal.
+        identify: A function of a state that returns the part of it which tells outcomes apart. By default
+            that is all of it. Use it to leave out a stored key, or to round a continuous state. States whose
+            legal actions differ are never merged. With transpositions it merges states across paths too.
+        discount: The reward of step t, counted from 0, is multiplied by discountᵗ.
+        parameters: An optional pytree of numbers, which is passed to `step` and `legal` as a last argument.
+            New values of them compile nothing again.
+        episodes: The episodes that estimate `policy_value` at each checkpoint, at most 10⁶.
+        root_values: The optimal value of each action at `start`, if you know them. `root_regret`,
+            `root_error` and `estimate_abs_error` need them. Those of illegal actions are ignored.
+
+    >>> def step(key, position, action):  # action 1 tries to move right, and position 3 pays
+    ...     position += action * jax.random.bernoulli(key, 0.8)
+    ...     return position, position == 3, position == 3
+    >>> corridor = custom(step, 0, actions=2, horizon=5, outcomes=2)
+    """
+    for name, function in (("step", step), ("legal", legal), ("identify", identify)):
+        if not callable(function) and (function is not None or name == "step"):
+            raise ValueError(f"{name} must be a function, got {function!r}")
+    problem = Custom(
+        start=_arrays("start", start),
+        discount=checks.probability("discount", discount),
+        horizon=check_horizon(horizon),
+        actions=checks.integer("actions", actions, low=1, high=MOST_ACTIONS),
+        outcomes=checks.integer("outcomes", outcomes, low=1, high=MOST_OUTCOMES),
+        parameters=_arrays("parameters", parameters),
+        root_values=None,
+        episodes=checks.integer("episodes", episodes, low=1, high=10**6),
+        sampler=step,
+        rule=legal,
+        identify=identify,
+    )
+    problem = problem.replace(start=_settled_start(problem))
+    jax.eval_shape(lambda: problem.sample(problem.start, jnp.int32(0), Stream.from_seed(0)))
+    return problem if root_values is None else problem.replace(root_values=_root_values(problem, root_values))
+
+
+def _settled_start(problem: Custom) -> Any:
+    """The start in the types that its successors have. One written as 0 may turn to floats after some steps."""
+
+    def types(state: Any) -> list[Any]:
+        return [leaf.dtype for leaf in jax.tree.leaves(state)]
+
+    def after(state: Any) -> Any:
+        return problem.checked_step(Stream.from_seed(0).key(), state, jnp.int32(0))[0]
+
+    start, before = problem.start, None
+    while types(start) != before:
+        start, before = jax.tree.map(_widened, start, jax.eval_shape(after, start)), types(start)
+    return start
+
+
+def _root_values(problem: Custom, values: Any) -> Any:
+    if not np.iterable(values) or len(values) != problem.actions:  # type: ignore[arg-type]
+        raise ValueError(f"root_values must have one number for each of the {problem.actions} actions")
+    legal = problem.legal(problem.start)
+    xp = checks.numerics((legal, values))
+    values = checks.array("root_values", xp.where(legal, xp.asarray(values), 0), ndim=1)
+    return xp.where(legal, values, -np.inf)
+
+
+def _arrays(name: str, value: Any) -> Any:
+    try:
+        return jax.tree.map(jnp.asarray, value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a pytree of arrays or numbers: {error}") from None
+
+
+def _like(name: str, state: Any, model: Any) -> Any:
+    """`state` as arrays, if it has the structure and shapes of `model`."""
+    state = _arrays(name, state)
+    ours: Any = jax.tree.structure(state)
+    theirs = jax.tree.structure(model)
+    if ours != theirs:
+        raise ValueError(f"{name} must have the structure of start, {theirs}, got {ours}")
+    for (path, leaf), other in zip(jax.tree.leaves_with_path(state), jax.tree.leaves(model), strict=True):
+        if leaf.shape != other.shape:
+            raise ValueError(
+                f"{name} must have the shapes of start, but start{jax.tree_util.keystr(path)} has shape "
+                f"{other.shape}, got {leaf.shape}"
+            )
+    return state
+
+
+def _cast(name: str, state: Any, model: Any) -> Any:
+    """`state` in the types of `model`, unless that would truncate it."""
+
+    def cast(path: Any, leaf: Array, other: Array) -> Array:
+        result = _as(leaf, other.dtype)
+        if leaf.dtype != other.dtype and jnp.isdtype(other.dtype, ("bool", "integral")):
+            if checks.is_traced(result):
+                fits = jnp.isdtype(leaf.dtype, "bool" if other.dtype == bool else ("bool", "integral"))
+            else:
+                fits = np.array_equal(result, leaf)
+            if not fits:
+                raise ValueError(
+                    f"{name} holds {leaf.dtype} where start{jax.tree_util.keystr(path)} holds {other.dtype}, "
+                    "which would truncate it: give start the wider type, such as 0.0 for 0"
+                )
+        return result
+
+    return jax.tree.map_with_path(cast, state, model)
+
+
+def _widened(leaf: Array, after: Any) -> Array:
+    return _as(leaf, leaf.dtype if leaf.dtype == after.dtype else jnp.promote_types(leaf.dtype, after.dtype))
+
+
+def _as(leaf: Array, dtype: Any) -> Array:
+    return leaf if jnp.issubdtype(dtype, jax.dtypes.prng_key) else jnp.asarray(leaf, dtype)

@@ -1,0 +1,271 @@
+"""Environments whose whole model is known, as tables, so that dynamic programming can evaluate a search."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from varde_jax.core import checks, table
+from varde_jax.core.pytree import static
+from varde_jax.core.random import Stream
+from varde_jax.tree.environment import Environment, Transition, check_horizon, check_index
+from varde_jax.tree.evaluation import Exact
+from varde_jax.tree.run import TreeRun, make_run
+
+MOST_ENTRIES = 5 * 10**7
+"""The most entries of a model's tables: states × actions × outcomes, and states × horizon."""
+
+
+class Solution(NamedTuple):
+    """What dynamic programming gives, in float64.
+
+    Attributes:
+        optimal_value: V* of the start state.
+        root_values: Q* of each action there, and −∞ for an illegal one.
+        uniform_value: The value there of playing uniformly among the legal actions.
+        uniform_values: [horizon + 1, states], the same from each depth and state.
+    """
+
+    optimal_value: Any
+    root_values: Any
+    uniform_value: Any
+    uniform_values: Any
+
+
+class Noise(NamedTuple):
+    """Each [states, actions, outcomes]. `others` is the standard deviation of the expected reward, given the
+    noise of the outcome that happened."""
+
+    stds: Any
+    others: Any
+
+
+class Tabular(Environment):
+    """A state is an integer. The tables are [states, actions, outcomes], unless their line says otherwise.
+
+    Attributes:
+        allowed: [states, actions], the legal actions. A state without any is terminal.
+        successors: The next state. Those of one action that have a positive probability are distinct.
+        probabilities: Each outcome's probability.
+        cumulative: Their running sums.
+        rewards: Each outcome's mean reward.
+        expected_rewards: [states, actions], their mean over outcomes.
+        reward_noise: The Gaussian noise of the rewards, if there is any.
+        open_ended: Whether a state at the horizon still counts as having its actions, for DENTS's entropy.
+    """
+
+    allowed: Any
+    successors: Any
+    probabilities: Any
+    cumulative: Any
+    rewards: Any
+    expected_rewards: Any
+    reward_noise: Noise | None
+    open_ended: bool = static()
+
+    @property
+    def states(self) -> int:
+        return len(self.allowed)
+
+    def label(self, moved: Transition) -> Array:
+        return moved.state[None]
+
+    def legal(self, state: Any) -> Array:
+        return table.read(self.allowed, state)
+
+    def noise(self, draw: Callable[[int], Stream]) -> tuple[Array, ...]:
+        if self.reward_noise is None:
+            return (draw(0).uniform(),)
+        return draw(0).uniform(), draw(1).normal(), draw(2).normal()
+
+    def sample(self, state: Array, action: Array, noise: tuple[Array, ...]) -> Transition:
+        pair = state * self.actions + action
+        passed = jnp.sum(
+            noise[0] >= table.read(self.cumulative.reshape(-1, self.outcomes), pair), dtype=jnp.int32
+        )
+        outcome = jnp.minimum(passed, self.outcomes - 1)
+        place = pair * self.outcomes + outcome
+        successor = table.read(self.successors.ravel(), place)
+        reward = table.read(self.rewards.ravel(), place)
+        expected = table.read(self.expected_rewards.ravel(), pair)
+        if self.reward_noise is not None:
+            std, others = (table.read(each.ravel(), place) for each in self.reward_noise)
+            reward += std * noise[1]
+            expected += table.read(self.probabilities.ravel(), place) * std * noise[1] + others * noise[2]
+        return Transition(successor, reward, expected, self.legal(successor), outcome)
+
+    def open_actions(self, legal: Array) -> Array:
+        return legal.sum(dtype=jnp.int32) if self.open_ended else jnp.int32(0)
+
+    def check_state(self, state: Any) -> Array:
+        return check_index("state", state, self.states - 1)
+
+    def nearest_state(self, state: Array) -> tuple[Array, Array]:
+        nearest = jnp.clip(state, 0, self.states - 1)
+        return nearest, nearest == state
+
+    def solve(self) -> Solution:
+        """Find the optimal and the uniform policy's values by backward induction.
+
+        >>> from varde_jax import tree
+        >>> round(float(tree.taxi().solve().optimal_value), 6)
+        14.369645
+        """
+        xp = checks.numerics(self)
+        choices = self.allowed.sum(axis=1)
+
+        def action_values(values: Any, depth: int) -> Any:
+            future = (self.probabilities * values[self.successors]).sum(axis=2)
+            return self.discount**depth * self.expected_rewards + future
+
+        optimal = xp.zeros(len(self.allowed))
+        uniform = [optimal]
+        for depth in reversed(range(self.horizon)):
+            q = xp.where(self.allowed, action_values(optimal, depth), -np.inf)
+            optimal = xp.where(choices > 0, q.max(axis=1), 0)
+            summed = (self.allowed * action_values(uniform[-1], depth)).sum(axis=1)
+            uniform.append(summed / xp.maximum(choices, 1))
+        return Solution(optimal[self.start], q[self.start], uniform[-1][self.start], xp.stack(uniform[::-1]))
+
+    def prepare(self, method: Any, budget: int) -> TreeRun:
+        solution = self.solve()
+        run = make_run(self, method, budget, Exact(solution.uniform_values), solution.root_values)
+        if not checks.is_traced(self) and solution.optimal_value == solution.uniform_value == 0:
+            warnings.warn(
+                f"every policy is worth 0 within the horizon of {self.horizon}, so every method will score no "
+                "regret: is the horizon long enough to reach a reward?",
+                stacklevel=2,
+            )
+        return run
+
+
+def tabular(
+    transitions: Any,
+    rewards: Any,
+    *,
+    horizon: int,
+    start: int = 0,
+    discount: float = 1.0,
+    reward_stds: Any = None,
+) -> Tabular:
+    """Your own environment, from its tables. All five metrics are then exact.
+
+    Args:
+        transitions: [states, actions, states], the probability of each next state. A row of zeros makes the
+            action illegal in that state, and a state with no legal action is terminal.
+        rewards: The mean rewards, [states, actions] or [states, actions, states]. Those of illegal actions
+            are ignored, and may be NaN.
+        horizon: The most steps of an episode, at most 10,000.
+        start: The state at the root.
+        discount: The reward of step t, counted from 0, is multiplied by discountᵗ.
+        reward_stds: The standard deviations of Gaussian noise on the rewards: one number, or in either of
+            their shapes. Without it, rewards are exact.
+
+    >>> coin = tabular([[[0, 0.5, 0.5]], [[0, 0, 0]], [[0, 0, 0]]], [[[0, 0, 1]]] * 3, horizon=1)
+    >>> float(coin.solve().optimal_value)
+    0.5
+    """
+    if checks.is_traced(transitions):
+        raise ValueError("transitions must not be traced: their zeros decide the shapes of the tables")
+    transitions = checks.array("transitions", transitions, ndim=3, low=0, high=1)
+    states, actions, ends = transitions.shape
+    if states != ends or not transitions.size:
+        raise ValueError(f"transitions must have shape [states, actions, states], got {transitions.shape}")
+    sums = transitions.sum(axis=2)
+    allowed = sums > 0
+    checks.refuse(
+        "transitions", sums, allowed & (np.abs(sums - 1) > 1e-5), "must sum to 1, or to 0 if illegal"
+    )
+    outcomes = max(int((transitions > 0).sum(axis=2).max()), 1)
+    successors = np.argsort(transitions == 0, axis=2, kind="stable")[..., :outcomes]
+    entries = np.arange(states)[:, None, None], np.arange(actions)[:, None], successors
+
+    def per_outcome(name: str, values: Any, **bounds: float) -> Any:
+        if not checks.is_traced(values):
+            values = _without_illegal(values, allowed)
+        values = checks.array(name, values, ndim=None, **bounds)
+        if values.shape not in (allowed.shape, transitions.shape):
+            raise ValueError(
+                f"{name} must have shape {allowed.shape} or {transitions.shape}, got {values.shape}"
+            )
+        return values[..., None] if values.ndim == 2 else values[entries]
+
+    if np.isscalar(reward_stds):
+        reward_stds = np.full(allowed.shape, reward_stds)
+    return from_outcomes(
+        allowed,
+        successors,
+        transitions[entries] / np.where(allowed, sums, 1)[..., None],
+        per_outcome("rewards", rewards),
+        stds=None if reward_stds is None else per_outcome("reward_stds", reward_stds, low=0),
+        start=checks.integer("start", start, low=0, high=states - 1),
+        horizon=check_horizon(horizon),
+        discount=checks.probability("discount", discount),
+    )
+
+
+def from_outcomes(
+    allowed: np.ndarray,
+    successors: np.ndarray,
+    probabilities: Any,
+    rewards: Any,
+    *,
+    start: int,
+    horizon: int,
+    stds: Any = None,
+    discount: Any = 1.0,
+    open_ended: bool = False,
+) -> Tabular:
+    """The environment of these tables. Those of numbers broadcast against `successors`, and may be traced."""
+    states, actions, outcomes = successors.shape
+    check_size(states, actions * outcomes, horizon)
+    zeros = np.zeros(successors.shape)
+    probabilities, rewards = probabilities + zeros, rewards + zeros
+    noise = None
+    if stds is not None:
+        variances = (probabilities * stds) ** 2
+        noise = Noise(stds + zeros, abs(variances.sum(axis=2, keepdims=True) - variances) ** 0.5)
+    return Tabular(
+        start=np.int32(start),
+        discount=discount,
+        horizon=horizon,
+        actions=actions,
+        outcomes=outcomes,
+        allowed=allowed,
+        successors=successors.astype(np.int32),
+        probabilities=probabilities,
+        cumulative=probabilities.cumsum(axis=2),
+        rewards=rewards,
+        expected_rewards=(probabilities * rewards).sum(axis=2),
+        reward_noise=noise,
+        open_ended=open_ended,
+    )
+
+
+def merge_equal(successors: np.ndarray, probabilities: Any) -> Any:
+    """Give the probability of all slips that land in one state to the first of them: they are one child."""
+    first = (successors[..., None] == successors[..., None, :]).argmax(axis=-1)
+    return (probabilities[..., None] * (first[..., None] == np.arange(successors.shape[-1]))).sum(axis=-2)
+
+
+def check_size(states: int, branches: int, horizon: int) -> None:
+    """Refuse a model too large to tabulate. `branches` is actions × outcomes."""
+    if states * max(branches, horizon) > MOST_ENTRIES:
+        count = f"{states:,}" if states < 10**15 else "over 1e15"
+        raise ValueError(
+            f"the model has {count} states, and its tables may have at most {MOST_ENTRIES:,} entries (states "
+            "× actions × outcomes, and states × horizon): lower its size or horizon, or use tree.custom"
+        )
+
+
+def _without_illegal(values: Any, allowed: np.ndarray) -> Any:
+    """`values` with zeros for the illegal actions. One that is not of their shape is left to its check."""
+    try:
+        values = np.array(values)
+        values[~allowed] = 0
+    except (ValueError, IndexError):
+        pass
+    return values

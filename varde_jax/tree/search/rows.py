@@ -1,0 +1,54 @@
+"""A table whose rows are pytrees of numbers, packed side by side so that a row is one place in memory."""
+
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from varde_jax.core import table
+from varde_jax.core.pytree import Pytree, static
+
+EMPTY = 0
+"""The row of something that does not exist yet. It is never written, so reading it needs no test."""
+
+
+class Rows(Pytree):
+    """`words` is [rows, width]. `fields` gives each leaf's shape and type, and `structure` their pytree."""
+
+    words: Array
+    structure: Any = static()
+    fields: tuple[tuple[tuple[int, ...], Any], ...] = static()
+
+    @classmethod
+    def zeros(cls, rows: int, example: Any) -> Self:
+        """A table of `rows` records shaped like `example`, whose leaves are int32 or floats."""
+        leaves, structure = jax.tree.flatten(example)
+        words = jnp.zeros((rows, sum(leaf.size for leaf in leaves)), int)
+        return cls(words, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def read(self, index: Array) -> Any:
+        """The records at an index, or an array of them, in range."""
+        words, leaves, start = table.read(self.words, index), [], 0
+        for shape, dtype in self.fields:
+            bits = words[..., start : (start := start + math.prod(shape))].reshape(index.shape + shape)
+            leaves.append(lax.bitcast_convert_type(bits, dtype) if _is_float(dtype) else bits.astype(dtype))
+        return jax.tree.unflatten(self.structure, leaves)
+
+    def write(self, indices: Array, records: Any) -> Self:
+        """The table with `records` at a vector of `indices`. Those past the end are not written."""
+        word = self.words.dtype
+        columns = [
+            lax.bitcast_convert_type(leaf.astype(dtype), word) if _is_float(dtype) else leaf.astype(word)
+            for leaf, (_, dtype) in zip(self.structure.flatten_up_to(records), self.fields, strict=True)
+        ]
+        rows = jnp.concatenate([column.reshape(len(indices), -1) for column in columns], axis=1)
+        return self.replace(words=self.words.at[indices].set(rows, mode="drop", wrap_negative_indices=False))
+
+
+def _is_float(dtype: Any) -> bool:
+    return bool(jnp.issubdtype(dtype, jnp.floating))

@@ -1,0 +1,148 @@
+"""One run's tree, in two preallocated tables.
+
+Most nodes of a deep tree are visited once and so try one action. A node therefore holds only the row numbers
+of its edges, and an edge gets a row when it is first tried. States are not kept: each trial samples its own.
+With transpositions the tree is a graph, and an index finds a node from its state's label.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.core import table
+from varde_jax.core.moments import SummedMoments
+from varde_jax.core.pytree import Pytree
+from varde_jax.core.tracing import Jitted
+from varde_jax.tree.environment import Environment
+from varde_jax.tree.method import Children, Method
+from varde_jax.tree.search.rows import EMPTY, Rows
+from varde_jax.tree.search.transpositions import Index
+
+ROOT = 1
+LEAF = -1
+"""What an edge's slot holds for a child that is a leaf, which needs no row."""
+
+
+class NodeRow(NamedTuple):
+    """`edges` is [actions], the row of each. `visits` counts finished trials. `summary` is the method's."""
+
+    edges: Array
+    visits: Array
+    summary: Any
+
+
+class EdgeRow(NamedTuple):
+    """`record` is the method's. `children` is [outcomes], and `labels` [outcomes, label words] or None.
+
+    `counts` is [outcomes], the trials that reached each child, or None unless the method reads its children.
+    """
+
+    record: Any
+    children: Array
+    labels: Any
+    counts: Any
+
+    def slot(self, outcome: Array) -> Array:
+        """The slot of `outcome`: its own, or the first free one, or one past the last if all are taken."""
+        if self.labels is None:
+            return outcome
+        own = (self.children == EMPTY) | (self.labels == outcome).all(axis=1)
+        return jnp.where(own, jnp.arange(len(own), dtype=jnp.int32), len(own)).min()
+
+    def child(self, slot: Array) -> Array:
+        """The row of the child in `slot`."""
+        slots = len(self.children)
+        return jnp.where(slot < slots, table.read(self.children, jnp.minimum(slot, slots - 1)), EMPTY)
+
+    def with_child(self, slot: Array, outcome: Array, child: Array) -> "EdgeRow":
+        """This edge with the row of `outcome`'s child in `slot`, and one more arrival there."""
+        filled = jnp.arange(len(self.children)) == slot
+        labels = None if self.labels is None else jnp.where(filled[:, None], outcome, self.labels)
+        counts = None if self.counts is None else self.counts + filled
+        return EdgeRow(self.record, jnp.where(filled, child, self.children), labels, counts)
+
+    def arrivals(self, slot: Array) -> Array:
+        """The trials that reached the child in `slot`."""
+        return table.read(self.counts, jnp.minimum(slot, len(self.counts) - 1))
+
+
+class Tree(Pytree):
+    """The tables, with the last row in use in each. `size` counts the nodes, root and leaves included.
+
+    `returns` holds the moments of the trials' returns, and `index` is None without transpositions.
+    """
+
+    nodes: Rows
+    edges: Rows
+    last_node: Array
+    last_edge: Array
+    size: Array
+    returns: SummedMoments
+    index: Index | None
+
+    @classmethod
+    def empty(cls, environment: Environment, method: Method, budget: int) -> Self:
+        """A bare root, with room for any tree of `budget` trials or for the method's `max_nodes`."""
+        levels = _widest_levels(environment, method, budget)
+        nodes, edges = sum(levels), sum(min(level * environment.actions, budget) for level in levels)
+        if method.max_nodes is not None:
+            # In a tree, each edge leads to a node of its own.
+            nodes = min(nodes, method.max_nodes)
+            edges = min(edges, method.max_nodes * (environment.actions if method.transpositions else 1))
+        children = jnp.zeros(environment.outcomes, jnp.int32)
+        words = environment.label_words
+        labels = jnp.zeros((len(children), words), jnp.int32) if words else None
+        counts = children if method.reads_children else None
+        node = NodeRow(jnp.zeros(environment.actions, jnp.int32), jnp.int32(0), method.leaf(jnp.int32(0)))
+        return cls(
+            Rows.zeros(nodes + 1, node),
+            Rows.zeros(edges + 1, EdgeRow(method.empty_edge(), children, labels, counts)),
+            jnp.int32(ROOT),
+            jnp.int32(EMPTY),
+            jnp.int32(1),
+            SummedMoments.empty(),
+            Index.empty(environment, min(max(levels), nodes)) if method.transpositions else None,
+        )
+
+    def branches(self, method: Method, node: Array) -> tuple[Array, EdgeRow]:
+        """The rows of a node's edges, and what `method` sees in them: a leading axis of actions."""
+        rows = self.nodes.read(node).edges
+        edges = self.edges.read(rows)
+        return rows, edges._replace(record=self.seen(method, edges))
+
+    def seen(self, method: Method, edges: EdgeRow, unwritten: tuple[Array, Any] | None = None) -> Any:
+        """The records of a node's `edges`, completed from their children if `method` reads those.
+
+        `unwritten` is a child's row and its summary, which is newer than the table's.
+        """
+        if not method.reads_children:
+            return edges.record
+        summaries = self.nodes.read(jnp.maximum(edges.children, EMPTY)).summary
+        if unwritten is not None:
+            row, summary = unwritten
+            newer = (edges.children == row) & (row > EMPTY)
+            summaries = jax.tree.map(lambda new, old: jnp.where(newer, new, old), summary, summaries)
+        return jax.vmap(method.look_ahead)(edges.record, Children(edges.counts, summaries))
+
+
+@Jitted
+def _empty_tree(environment: Environment, method: Method, *, budget: int) -> Tree:
+    """For its shapes alone, which `jit` remembers: `plan` asks for them at every call."""
+    return Tree.empty(environment, method, budget)
+
+
+def tree_bytes(environment: Environment, method: Method, budget: int) -> int:
+    """The memory that one tree takes."""
+    shapes = _empty_tree.trace(environment, method, budget=budget).out_info
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
+def _widest_levels(environment: Environment, method: Method, budget: int) -> list[int]:
+    # A level is bounded by the branching above it, and by the trials, since each adds at most one to it.
+    most = min(budget, environment.states or budget) if method.transpositions else budget
+    levels = [1]
+    for _ in range(1, environment.horizon):
+        levels.append(min(levels[-1] * environment.actions * environment.outcomes, most))
+    return levels
