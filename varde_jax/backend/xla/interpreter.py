@@ -20,6 +20,11 @@ from varde_jax.core.tracing import equations
 
 Flags = tuple[bool, ...]
 
+_CHEAP = 6
+
+_UNFUSED = ("jit", "custom_jvp_call", "scan", "while", "cond", "gather", "dynamic_slice", "scatter")
+"""The equations whose outputs have a cost of their own."""
+
 
 class Batch:
     """Its runs are on the last axis, except in tables that are read by rows: there a run's row is contiguous."""
@@ -46,13 +51,28 @@ class Batch:
         def read(atom: Any) -> Value:
             return Value(atom.val) if isinstance(atom, Literal) else values[atom]
 
-        compared = _compared_with_their_extremes(jaxpr)
+        readers = Counter(x for eqn in jaxpr.eqns for x in eqn.invars if not isinstance(x, Literal))
+        readers.update(x for x in jaxpr.outvars if not isinstance(x, Literal))
+        extremes = [eqn.invars[0] for eqn in jaxpr.eqns if eqn.primitive.name in ("reduce_max", "reduce_min")]
         for eqn in jaxpr.eqns:
+            given = [read(each) for each in eqn.invars]
             with eqn.ctx.manager:
-                outputs = self._equation(eqn, [read(each) for each in eqn.invars])
-            for variable, (array, axis) in zip(eqn.outvars, outputs, strict=True):
-                once = axis is not None and (variable in compared or eqn.primitive.name == "erf_inv")
-                values[variable] = Value(fence(array, self._on_cpu) if once else array, axis)
+                outputs = self._equation(eqn, given)
+            for variable, value in zip(eqn.outvars, outputs, strict=True):
+                if eqn.primitive.name not in _UNFUSED:
+                    value = value._replace(cost=1 + max((each.cost for each in given), default=0))
+                is_float = (
+                    jnp.issubdtype(variable.aval.dtype, jnp.floating) if value.axis is not None else None
+                )
+                # Computed for its maximum and again for a comparison, a value may be rounded in two ways, and not
+                # equal itself. A choice, or a normal draw, is just too dear to compute twice.
+                compared = is_float and any(variable is each for each in extremes)
+                chosen = is_float is False and not value.shape and value.cost > _CHEAP
+                if (readers[variable] > 1 and (compared or chosen)) or (
+                    is_float and eqn.primitive.name == "erf_inv"
+                ):
+                    value = Value(fence(value.array, self._on_cpu), value.axis)
+                values[variable] = value
         return [read(each) for each in jaxpr.outvars]
 
     def _equation(self, eqn: Any, inputs: list[Value]) -> list[Value]:
@@ -177,14 +197,3 @@ def _own_rule(eqn: Any) -> Any:
         return None
     source = parts(eqn.params["jaxpr"])[0].debug_info.func_filename or ""
     return BY_NAME[eqn.params["name"]] if Path(source).parent == Path(hints.__file__).parent else None
-
-
-def _compared_with_their_extremes(jaxpr: Any) -> set[Any]:
-    """Computed once for its maximum and again for a comparison, a value may be rounded twice, and not equal itself."""
-    readers = Counter(each for eqn in jaxpr.eqns for each in eqn.invars if not isinstance(each, Literal))
-    reduced = (eqn.invars[0] for eqn in jaxpr.eqns if eqn.primitive.name in ("reduce_max", "reduce_min"))
-    return {
-        x
-        for x in reduced
-        if not isinstance(x, Literal) and readers[x] > 1 and jnp.issubdtype(x.aval.dtype, jnp.floating)
-    }

@@ -10,10 +10,16 @@ FIRST, LAST = 0, -1
 
 
 class Value(NamedTuple):
-    """An array of the batch. `axis` holds the runs, and is None if they all share it."""
+    """An array of the batch.
+
+    Attributes:
+        axis: That of the runs, or None if they all share it.
+        cost: The longest chain of operations that XLA may copy into each kernel that reads it.
+    """
 
     array: Any
     axis: int | None = None
+    cost: int = 0
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -42,9 +48,6 @@ def fence(array: Array, on_cpu: bool) -> Array:
     """
     if not on_cpu or not isinstance(array.dtype, np.dtype) or not array.size:
         return lax.optimization_barrier(array)
-    flat = array.reshape(-1)
     # Updates that differ stay a constant. Equal ones would be broadcast by a kernel at each step.
-    nowhere = flat.at[np.array([-1, -2], np.int32)]
-    return nowhere.set(np.array([1, 0], array.dtype), mode="drop", wrap_negative_indices=False).reshape(
-        array.shape
-    )
+    updates = np.stack([np.ones(array.shape[1:], array.dtype), np.zeros(array.shape[1:], array.dtype)])
+    return array.at[np.array([-1, -2], np.int32)].set(updates, mode="drop", wrap_negative_indices=False)

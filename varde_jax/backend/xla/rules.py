@@ -1,4 +1,4 @@
-"""The equations that are batched better than `jax.vmap` would. A rule returns None for a case that it leaves to that."""
+"""The equations that are batched better than by `jax.vmap`. A rule returns None for a case that it leaves to that."""
 
 import functools
 import math
@@ -125,7 +125,7 @@ def separately(s: Setting, *values: Value) -> list[Value]:
         return s.apply(*(x.array if x.axis is None else next(rest) for x in values))
 
     sizes = (getattr(out.aval, "size", 1) for eqn in equations(s.parameters["jaxpr"]) for out in eqn.outvars)
-    most = 1 << max(_AT_ONCE // max(1, *sizes, 1), 1).bit_length() - 1
+    most = 1 << max(_AT_ONCE // max(sizes, default=1), 1).bit_length() - 1
     return [
         Value(each, FIRST) for each in lax.map(one, own, batch_size=None if s.on_cpu else min(most, s.runs))
     ]
@@ -150,20 +150,15 @@ def _flat(s: Setting, table: Value, index: Array) -> tuple[Array, Array] | None:
 def _read(s: Setting, table: Value, index: Array) -> list[Value] | None:
     length = table.shape[0]
     if table.axis is not None and len(table.shape) == 1 and length <= 4:  # no gather vectorises
-        entries = [jnp.broadcast_to(entry, index.shape) for entry in table.at(LAST, s.runs)]
-        return [
-            Value(
-                functools.reduce(
-                    lambda x, i: lax.select(index >= i, entries[i], x), range(1, length), entries[0]
-                ).reshape(*s.shape, s.runs),
-                LAST,
-            )
-        ]
-    if not (flat := _flat(s, table, jnp.clip(index, 0, length - 1))):
+        rows, *others = (jnp.broadcast_to(entry, index.shape) for entry in table.at(LAST, s.runs))
+        for place, entry in enumerate(others, 1):
+            rows = lax.select(index >= place, entry, rows)
+    elif flat := _flat(s, table, jnp.clip(index, 0, length - 1)):
+        rows = s.fenced(
+            jnp.asarray(flat[0]).at[flat[1]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        )
+    else:
         return None
-    rows = s.fenced(
-        jnp.asarray(flat[0]).at[flat[1]].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    )
     return [Value(jnp.moveaxis(rows, index.ndim - 1, -1).reshape(*s.shape, s.runs), LAST)]
 
 
@@ -207,9 +202,9 @@ def scatter(s: Setting, table: Value, indices: Value, updates: Value) -> list[Va
     return [Value(written.reshape(table.array.shape), table.axis)]
 
 
-_ENTRYWISE = """abs add add_any and ceil clamp convert_element_type div eq erf erf_inv exp expm1 floor ge gt integer_pow is_finite
-    le log log1p logistic lt max min mul ne neg not or pow rem rsqrt select_n shift_left shift_right_arithmetic
-    shift_right_logical sign sqrt square sub tanh xor"""
+_ENTRYWISE = """abs add add_any and ceil clamp convert_element_type div eq erf erf_inv exp expm1 floor ge gt integer_pow
+    is_finite le log log1p logistic lt max min mul ne neg not or pow rem rsqrt select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sqrt square sub tanh xor"""
 
 RULES: dict[str, Callable[..., list[Value] | None]] = {
     **dict.fromkeys(_ENTRYWISE.split(), entrywise),

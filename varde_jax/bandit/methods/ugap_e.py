@@ -11,7 +11,10 @@ from varde_jax.core.pytree import scale
 
 
 class UGapEState(NamedTuple):
-    """The arms' bounds, cached since a pull moves one arm's, the next arm to pull, and the candidate with the least gap bound so far."""
+    """The arms' bounds, the next arm to pull, and the candidate with the least gap bound so far.
+
+    The bounds are cached, since a pull moves only one arm's.
+    """
 
     upper: Array
     lower: Array
