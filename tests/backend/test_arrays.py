@@ -43,6 +43,7 @@ def test_views(size):
             jnp.tril(x[0]) + jnp.eye(3, size),
             x[:0].sum(0),
             x[:, :0],
+            lax.empty((40,), np.int32).at[size].set(3),
         ]
 
     assert_agree(everything, draw(2, 3, size), draw(size, seed=1), width=4)
@@ -164,6 +165,12 @@ def test_linear_algebra(size):
         random = np.random.default_rng(0)
         arrays = random.normal(size=(RUNS, size, size)), random.normal(size=(RUNS, size, 2))
         assert_agree(everything, *arrays, ulps=1e4, atol=1e-11, width=4)
+
+
+def test_a_long_reduction_that_all_runs_share_is_read_at_a_runs_own_index():
+    table = np.arange(12 * 40, dtype=np.float32).reshape(12, 40)
+    got = on("fused", lambda i: (jnp.asarray(table) + 1).sum(1)[i], np.arange(12, dtype=np.int32))
+    assert_same(got, (table + 1).sum(1))
 
 
 def test_everyday_functions():

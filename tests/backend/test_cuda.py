@@ -131,6 +131,20 @@ def test_the_launch_names_the_arrays_that_the_kernel_takes():
     assert "grid_x = 2," in line and "callback" not in text
 
 
+def test_a_table_of_keys_reaches_the_card_whole():
+    keys = jax.random.split(jax.random.key(0), 12)
+    draw = Jitted(lambda run: jax.jit(lambda i: jax.random.bits(keys[i]))(run))
+    traced = jax.jit(lambda runs: backend.batched("fused", "gpu", draw, own=runs)).trace(
+        np.arange(5, dtype=np.int32)
+    )
+    line = next(
+        each
+        for each in traced.lower(lowering_platforms=("cuda",)).as_text().splitlines()
+        if "gpu.ptx" in each
+    )
+    assert re.search("tensor<(96xui8|12x2xui32)>", line.rpartition(" : ")[2])
+
+
 def test_what_a_card_cannot_do_is_named():
     def trace():
         return Jitted(lambda x: jnp.sin(x)).trace(1.0)

@@ -11,6 +11,7 @@ import varde_jax as vj
 from tests.study.comparing import assert_same_study
 from tests.study.format_1 import own_code
 from varde_jax import bandit
+from varde_jax.study import ledger
 
 FORMAT_1 = Path(own_code.__file__).parent
 SOURCE = """
@@ -110,3 +111,15 @@ def test_a_live_file_knows_a_method_by_its_choices(tmp_path):
     assert bandit.Live.load(path, notebook("Mine", "Ours")["method"]).ask() == live.ask()
     with pytest.raises(ValueError, match="makes other choices"):
         bandit.Live.load(path, notebook("mean + bonus", "mean - bonus")["method"])
+
+
+@pytest.mark.parametrize("witnessed", [True, False])
+def test_a_change_that_shows_only_at_an_earlier_checkpoint_is_refused(tmp_path, monkeypatch, witnessed):
+    if not witnessed:  # as in format 1
+        monkeypatch.setattr(ledger, "witness_of", lambda job, resources: None)
+    run(notebook(), 64, tmp_path, checkpoints=[10])
+    early = (
+        "    def recommend(self, state, arms): return jnp.where(arms.step < 15, 0, arms.leader())\nmethod ="
+    )
+    with pytest.raises(ValueError, match="now gives other outcomes"):
+        run(notebook("method =", early), 128, tmp_path, checkpoints=[10])

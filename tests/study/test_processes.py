@@ -97,3 +97,19 @@ def test_a_killed_study_resumes_to_the_uninterrupted_result(tmp_path, kills):
         assert process.returncode == -signal.SIGKILL
         assert sum(result.runs for _, result in vj.load_study(out)) < 800_000
         assert_same_study(vj.run_study(**read_experiment(tmp_path / "study.toml"), out=out), expected)
+
+
+def test_a_users_method_plays_on_one_pair_of_devices_and_then_another():
+    program = """
+import jax, varde_jax as vj
+class Greedy(vj.bandit.IndexMethod):
+    def index(self, arm): return arm.mean
+for devices in (jax.devices()[:2], jax.devices()[2:]):
+    print(vj.simulate(vj.bandit.gaussian([1, 0], 1), Greedy(), budget=4, runs=64, devices=devices).estimate("error"))
+"""
+    settings = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    printed = subprocess.run(
+        [sys.executable, "-c", program], env=settings, capture_output=True, text=True, check=True
+    )
+    first, second = printed.stdout.splitlines()
+    assert first == second

@@ -82,7 +82,7 @@ class Run(Pytree):
         return {}
 
     def finished(self, metrics: dict[str, Any]) -> dict[str, Any]:
-        """A chunk's metrics as they are reported, with any last step that needs the host's float64."""
+        """A chunk's metrics as they are reported, with any last step in float64. It must be traceable."""
         return metrics
 
     def for_gradients(self) -> "Run":

@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxprs_in_params
+from jax.sharding import Mesh
 
 _EDITION = jax.make_user_context()
 """All of JAX's caches of traces depend on this, a user's own `jit` and `lax.scan` included."""
@@ -121,6 +122,8 @@ def digest(value: Any) -> str:
             if jaxpr not in _digests:
                 _digests[jaxpr] = _hash("\n".join(lines(jaxpr)).encode())
             return _digests[jaxpr] + text(getattr(value, "consts", ()))
+        if isinstance(value, Mesh):
+            return f"{value!r}{[] if value.empty else value.device_ids.tolist()}"
         if isinstance(value, jax.core.Tracer):
             return f"tracer {id(value)}"
         if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
@@ -159,7 +162,7 @@ def digest(value: Any) -> str:
 
 
 def _is_label(name: str, value: Any) -> bool:
-    is_function = callable(value) or hasattr(value, "call_wrapped")
+    is_function = (callable(value) and not isinstance(value, Mesh)) or hasattr(value, "call_wrapped")
     return is_function or name in ("name", "in_tree", "out_tree", "ft_in", "ft_out")
 
 

@@ -146,7 +146,7 @@ def _size(shapes: Any) -> int:
 
 def _memory(device: Any) -> int:
     if device.platform != "cpu":
-        return device.memory_stats()["bytes_limit"]
+        return (device.memory_stats() or {}).get("bytes_limit", 2**34)  # some allocators keep no account
     if not hasattr(os, "sysconf"):
         return np.iinfo(np.int64).max
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

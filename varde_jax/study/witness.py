@@ -15,7 +15,7 @@ import numpy as np
 from varde_jax.core import tracing
 from varde_jax.engine.driver import Resources, play_chunks, settled, trace_job
 from varde_jax.engine.job import Job
-from varde_jax.engine.result import Result
+from varde_jax.engine.result import Result, extended
 from varde_jax.engine.tally import GROUPS
 from varde_jax.study.design import Cell, name_of
 
@@ -26,6 +26,9 @@ REPLAYED_STEPS, REPLAYED_SHARE = 2**25, 1 / 64
 """Stored runs are played again up to this many steps, or this share of them if that is more."""
 
 _ROUNDING = 1e-5
+
+_CHECKPOINTS = 64
+"""The most at which the witness runs are measured."""
 
 Witness = dict[str, Any]
 
@@ -61,7 +64,12 @@ def _outcomes(job: Job, resources: Resources) -> dict[str, Any]:
 
     They are played on XLA, which every machine has.
     """
-    whole = replace(job, checkpoints=job.checkpoints[-1:], metrics=job.run.describe(), backend="xla")
+    whole = replace(
+        job,
+        checkpoints=job.checkpoints[:: -len(job.checkpoints) // _CHECKPOINTS][::-1],
+        metrics=job.run.describe(),
+        backend="xla",
+    )
     chunks = list(play_chunks(whole, range(WITNESSES), replace(resources, chunk_size=None, workers=1)))
     outcomes = {}
     for name in whole.metrics:
@@ -81,7 +89,9 @@ def _replays(cell: Cell, result: Result, resources: Resources) -> bool:
     stored = {name: tally.groups[:groups] for name, tally in result._tallies.items() if tally.groups.size}
     sums, sizes, done = np.zeros((len(stored), groups)), np.zeros((len(stored), groups)), 0
     job, _ = settled(replace(cell.job, backend="auto"), resources, result.backend)
+    again = replace(result, _tallies={})
     for chunk in play_chunks(job, indices, resources):
+        again = extended(again, chunk)
         values = np.array([chunk[name][:, -1] for name in stored], float)
         places: Any = slice(None), indices[done : done + values.shape[1]] % GROUPS
         np.add.at(sums, places, values)
@@ -90,11 +100,15 @@ def _replays(cell: Cell, result: Result, resources: Resources) -> bool:
     rounding = _ROUNDING * sizes.max(axis=1, keepdims=True) * math.sqrt(len(indices) / groups)
     if (np.abs(sums - list(stored.values())) > rounding).any():
         return False
-    if len(indices) < result.runs:
-        warnings.warn(
-            f"the code of {name_of(cell.labels)} is not traced as it was, but {len(indices):,} of its "
-            f"{result.runs:,} stored runs were played again and gave the same outcomes, so the study goes on. "
-            "If you changed what it does in rarer runs, use another folder",
-            stacklevel=2,
+    if len(indices) == result.runs:  # then every mean at every checkpoint is known again
+        pairs = ((tally.mean, again._tallies[name].mean) for name, tally in result._tallies.items())
+        return all(
+            np.allclose(now, before, rtol=0, atol=_ROUNDING * abs(before).max()) for before, now in pairs
         )
+    warnings.warn(
+        f"the code of {name_of(cell.labels)} is not traced as it was, but {len(indices):,} of its "
+        f"{result.runs:,} stored runs were played again and gave the same outcomes, so the study goes on. "
+        "If you changed what it does in rarer runs, use another folder",
+        stacklevel=2,
+    )
     return True

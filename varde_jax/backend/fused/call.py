@@ -13,7 +13,7 @@ from jax.interpreters import batching, mlir
 
 from varde_jax.backend.fused import cuda, kernel, machine, tuning
 from varde_jax.backend.fused.flatten import flatten
-from varde_jax.backend.fused.graph import Block
+from varde_jax.backend.fused.graph import Block, Unsupported
 from varde_jax.backend.fused.simplify import simplify
 from varde_jax.core.tracing import Jitted, Program, Trace
 
@@ -34,9 +34,18 @@ def drawback(device: Any, trace: Callable[[], Trace]) -> str | None:
         cuda.require_card(device)
     target, run = machine.host(), trace()
     graph = _graph(*_key(run))
-    if device.platform != "cpu":
-        cuda.source(graph)
-    elif target.triple.startswith("x86") and "+fma" not in target.features.split(","):
+    try:
+        if device.platform == "cpu":
+            _source(graph, tuning.width(graph, target, 2**31), target.native)
+        else:
+            cuda.source(graph)
+    except (AssertionError, RecursionError) as error:
+        raise Unsupported(f"this program, on which it fails ({error!r}; please report this)") from error
+    if (
+        device.platform == "cpu"
+        and target.triple.startswith("x86")
+        and "+fma" not in target.features.split(",")
+    ):
         return "this processor has no fused multiply-add"
     return tuning.drawback(run.jaxpr)
 
@@ -62,9 +71,12 @@ def _graph(program: Program, partitionable: bool) -> Block:
         return simplify(flatten(program.jaxpr))
 
 
+_source = functools.lru_cache(maxsize=32)(kernel.source)
+
+
 @functools.lru_cache(maxsize=_KEPT)
 def _kernel(graph: Block, width: int, target: machine.Target) -> machine.Kernel:
-    while (source := kernel.source(graph, width, target.native)).too_large and width > 1:
+    while (source := _source(graph, width, target.native)).too_large and width > 1:
         width //= 2
     return machine.Kernel(source, target)
 

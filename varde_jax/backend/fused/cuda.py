@@ -55,7 +55,9 @@ def ptx(graph: Block, runs: int) -> str:
 
 def launch(graph: Block, inputs: list[Array], shapes: list[Any]) -> list[Array]:
     """The outputs of a batch, whose last input has the runs first."""
-    runs, arrays = len(inputs[-1]), [*(each.constant for each in kernel.tables(graph)), *inputs]
+    # As bytes, since JAX would narrow a table of 64-bit numbers.
+    tables = [np.ascontiguousarray(each.constant).view(np.uint8) for each in kernel.tables(graph)]
+    runs, arrays = len(inputs[-1]), [*tables, *inputs]
     blocks, results = -(-runs // THREADS), range(len(arrays), len(arrays) + len(shapes) + 1)
     scratch = jax.ShapeDtypeStruct((blocks * THREADS, max(source(graph).scratch, 8) // 4), np.uint32)
     text = ptx(graph, runs).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("\t", " ")

@@ -130,7 +130,7 @@ def _reshaped(into: Operations, value: Value, shape: tuple[int, ...]) -> Value:
 
 
 def _unset(into: Operations, shape: tuple[int, ...], dtype: np.dtype) -> Value:
-    into.append(Operation("empty", [], [result := Value(shape, dtype)], {"shape": shape, "dtype": dtype}))
+    into.append(Operation("unset", [], [result := Value(shape, dtype)]))
     return result
 
 
@@ -197,7 +197,7 @@ def _scan(
 def _cond(into: Operations, index: Value, *inputs: Value, branches: Any) -> list[Value]:
     """Each branch in turn updates the outputs. One that some branch returns as it got it is updated in place."""
     bare = [jaxprs.parts(each)[0] for each in branches]
-    kept = {
+    kept = {  # the place of such an output, and that of its input
         each.outvars.index(given): place
         for each in bare
         for place, given in enumerate(each.invars)

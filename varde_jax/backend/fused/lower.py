@@ -27,12 +27,17 @@ class Scope:
     Attributes:
         arrays: The array of each value that is still needed.
         owned: The memory that nothing outside the block will read again.
+
+    A buffer is written in place only if it is owned and nothing that is still needed reads it. In `y = x.at[i].set(0)`,
+    y takes x's buffer if x dies there. If `z = 2 * x` is still waiting to be computed, z is stored first. If x itself
+    is read later, it is copied. A loop's next state is written over its last by the same rule.
     """
 
     def __init__(
         self, b: Builder, block: Block, arrays: dict[Value, Array], owned: Iterable[Buffer] = ()
     ) -> None:
         self.b, self.block, self.arrays, self.owned = b, block, dict(arrays), set(owned)
+        self._dying: set[Value] = set()  # those that the operation at hand is the last to read
         for value in block.captured():
             if value not in self.arrays:
                 assert value.constant is not None
@@ -87,6 +92,7 @@ class Scope:
         return len(array.work) > _DEEPEST or (own and bool(array.work))
 
     def _sharing(self, value: Value) -> list[Value]:
+        """`value`, and the other waiting arrays that would repeat much of its work."""
         work = self.arrays[value].work
         return [
             each
@@ -113,7 +119,7 @@ class Scope:
         if operation.name == "reshape" and isinstance(inputs[0], Stored):
             return [Stored(inputs[0].buffer, out.shape)]
         entry = rules.RULES[operation.name](b, out, *inputs, **operation.parameters)
-        kind = Unset if operation.name == "empty" else Array
+        kind = Unset if operation.name == "unset" else Array
         whole = kind(b, out.shape, entry, inputs, {operation: rules.cost(operation)})
         if operation.name in ("broadcast_in_dim", "reshape"):
             whole.uniform = inputs[0].uniform if inputs[0].shape else inputs[0].at(())

@@ -182,7 +182,7 @@ class Buffer:
         b, cell = self.b, scalar_type(self._cell)
         if (key := ("offsets", offsets.name)) not in b.known:
             b.known[key] = b.alloca(4 * b.width)
-            b.lines.append(f"store volatile {b.typed(offsets)}, ptr {b.known[key]}")
+            b.lines.append(f"store volatile {b.typed(offsets)}, ptr {b.known[key]}, align 4")
         start = b.emit(f"getelementptr {cell}, ptr {self.pointer}, i32 {first * self._stride}")
         slots = [b.emit(f"getelementptr i32, ptr {b.known[key]}, i32 {lane}") for lane in range(b.width)]
         loaded = [b.emit(f"load i32, ptr {slot}", self, self._stores, first) for slot in slots]

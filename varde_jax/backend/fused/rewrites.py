@@ -306,6 +306,7 @@ REWRITES: dict[str, Callable[..., Any]] = {
     **{f"scatter-{name}": _scatter(name) for name in ("add", "sub", "mul", "min", "max")},
     "dynamic_slice": dynamic_slice,
     "dynamic_update_slice": dynamic_update_slice,
+    "empty": lambda *, shape, dtype: jnp.zeros(shape, dtype),
     "pad": pad,
     "split": split,
     "tile": tile,

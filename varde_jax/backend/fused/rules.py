@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from varde_jax.backend.fused.analysis import Layout
 from varde_jax.backend.fused.arrays import Array, Index, Stored, index_of, indices, place_of, written_out
 from varde_jax.backend.fused.graph import Block, Operation, Shape, Value
 from varde_jax.backend.fused.lanes import C_LIBRARY
@@ -58,7 +59,7 @@ def iota(b: Builder, out: Value, *, dimension: int, shape: Shape, dtype: Any) ->
     return lambda index: b.convert(index[dimension], out.dtype)
 
 
-def empty(b: Builder, out: Value, *, shape: Shape, dtype: Any) -> Entry:
+def unset(b: Builder, out: Value) -> Entry:
     return lambda index: literal(0, out.dtype)
 
 
@@ -173,7 +174,8 @@ def reduce(b: Builder, out: Value, *arrays: Array, jaxpr: Block, dimensions: Any
                 ]
             return items[0]
         size = next(each for each in _BLOCKS if each < count)
-        totals = [b.allocate(1, each.dtype, b.layouts[out]) for each in jaxpr.outputs]
+        layout = Layout.COLUMNS if any(each.varies for each in index) else b.layouts[out]
+        totals = [b.allocate(1, each.dtype, layout) for each in jaxpr.outputs]
         for total, identity in zip(totals, identities, strict=True):
             total.store(zero, [identity.at(())])
         with b.count(count // size) as block:
@@ -198,7 +200,7 @@ def reduce(b: Builder, out: Value, *arrays: Array, jaxpr: Block, dimensions: Any
 RULES: dict[str, Callable[..., Any]] = {
     "map": mapped,
     "iota": iota,
-    "empty": empty,
+    "unset": unset,
     "broadcast_in_dim": broadcast,
     "reshape": reshape,
     "transpose": transpose,

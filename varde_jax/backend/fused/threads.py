@@ -1,4 +1,8 @@
-"""The kernel of a GPU: one run in each thread. Every word is a scalar there, so only memory differs from a CPU's."""
+"""The kernel of a GPU: one run in each thread. Every word is a scalar there, so only memory differs from a CPU's.
+
+A thread is thus lowered as a batch in which nothing varies, and all has `Layout.SHARED`. That is not CUDA's
+shared memory.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,5 +1,6 @@
 """The choices that only change the speed: whether a kernel pays, and how many runs share a vector."""
 
+import functools
 import math
 from typing import Any
 
@@ -32,6 +33,7 @@ def drawback(jaxpr: Any) -> str | None:
     return None
 
 
+@functools.lru_cache(maxsize=128)
 def width(graph: Block, target: Target, runs: int) -> int:
     """Two of the processor's vectors, so that one is worked on while the other waits for a result.
 
