@@ -162,8 +162,6 @@ def test_functions_of_awkward_values(dtype):
         wanted = truth(x.astype(float)).astype(dtype)
         if function in (lax.lgamma, lax.digamma, lax.rsqrt):  # where JAX's conventions are not SciPy's
             wanted = np.where((x == 0) | np.isinf(x), function(x), wanted)
-        if function is lax.digamma:  # whose pole at zero JAX's versions do not agree on
-            wanted[x == 0] = np.nan
         # Near its root at 1.46, digamma is a difference of terms of about 2.
         floor = 4 * np.finfo(dtype).eps if function is lax.digamma else 2 * tiny
         assert_same({function.__name__: y}, {function.__name__: wanted}, 16, floor)

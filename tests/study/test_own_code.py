@@ -123,3 +123,16 @@ def test_a_change_that_shows_only_at_an_earlier_checkpoint_is_refused(tmp_path, 
     )
     with pytest.raises(ValueError, match="now gives other outcomes"):
         run(notebook("method =", early), 128, tmp_path, checkpoints=[10])
+
+
+def test_a_changed_problem_is_redone_alone(tmp_path):
+    def study(names, **options):
+        problems = {"own": names["problem"], "plain": bandit.gaussian([0, 0.1, 0.2], 0.4)}
+        return vj.run_study(problems, {"uniform": bandit.uniform()}, budgets=20, runs=64, **options)
+
+    study(notebook(), out=tmp_path)
+    edited, untouched = notebook("0.4 *", "4 *"), (tmp_path / "cells" / "00001.npz").stat().st_mtime_ns
+    with pytest.raises(ValueError, match="--redo own "):
+        study(edited, out=tmp_path)
+    assert_same_study(study(edited, out=tmp_path, redo=["own"]), study(edited))
+    assert (tmp_path / "cells" / "00001.npz").stat().st_mtime_ns == untouched

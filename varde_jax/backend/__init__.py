@@ -8,7 +8,10 @@ from jax import Array
 from varde_jax.backend import trust, xla
 from varde_jax.backend.fused import call as fused
 from varde_jax.backend.fused.graph import Unsupported
+from varde_jax.backend.fused.machine import interrupt
 from varde_jax.core.tracing import Jitted, Trace
+
+__all__ = ["NAMES", "Choice", "batched", "choose", "interrupt"]
 
 NAMES = ("auto", "fused", "xla")
 

@@ -95,11 +95,8 @@ def run(options: argparse.Namespace) -> None:
                 faults += [f"{' '.join(where)} disagrees with XLA on the CPU"] * int(same < _AGREEING)
         if device.platform != "cpu" and rows[-1][-1] != "not available":
             faults += filter(None, [trust.disagreement(device)])
-    print(
-        format_text(
-            ["device", "back end", "VarDE on", "compile s", "M steps/s", "runs as on the first"], rows
-        )
-    )
+    print(format_text(["device", "back end", "VarDE on", "compile s", "M steps/s", "runs alike"], rows))
+    print("Runs alike are those that end as on the CPU's XLA. Rounding may part a few.")
     print("", *dict.fromkeys(notes), sep="\n")
     if faults:
         raise ValueError(f"{'; '.join(faults)}. Please paste this report into a bug report")

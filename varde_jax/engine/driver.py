@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from varde_jax.backend import Choice, choose
+from varde_jax.backend import Choice, choose, interrupt
 from varde_jax.core import checks, tracing
 from varde_jax.core.random import Stream
 from varde_jax.engine import processes
@@ -126,6 +126,10 @@ def _in_chunks(
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
+        except KeyboardInterrupt:
+            pool.shutdown(wait=False, cancel_futures=True)
+            interrupt()
+            raise
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 
+from varde_jax.core.tracing import is_ours
 from varde_jax.engine import processes
 from varde_jax.engine.driver import Resources, settled
 from varde_jax.engine.job import Job
@@ -108,17 +109,31 @@ class Ledger:
         self._is_stored = True
 
     def _set_aside_changed(self, path: str | os.PathLike[str]) -> None:
-        """Refuse to go on if a user's code now does something else, unless its method is to be redone."""
-        changed: dict[Any, Cell] = {}
+        """Refuse to go on if a user's code now does something else, unless its method or problem is to be redone."""
+        methods = {cell.labels["method"] for cell in self.cells}
+
+        def owner(cell: Cell) -> tuple[str, Any]:
+            """What a change in the cell is put down to: its method with its swept values, or else its problem."""
+            problem = cell.labels["problem"]
+            suspected = problem in self._redo or (
+                is_ours(cell.method) and cell.labels["method"] not in self._redo
+            )
+            if suspected and problem not in methods and not is_ours(cell.problem):
+                return str(problem), None
+            return str(cell.labels["method"]), key_of(split_labels(cell.labels)[1])
+
+        changed: dict[tuple[str, Any], Cell] = {}
         for index, (cell, result) in enumerate(zip(self.cells, self.results, strict=True)):
-            unseen = result.runs and _method_of(cell) not in changed
+            unseen = result.runs and owner(cell) not in changed
             if unseen and has_changed(cell, result, self._witnesses[index], self._resources):
-                changed[_method_of(cell)] = cell
-        if refused := [cell.labels for cell in changed.values() if cell.labels["method"] not in self._redo]:
-            found = [f"the code of {name_of(labels)} now gives other outcomes" for labels in refused]
-            raise refusal(path, found, refused)
+                changed[owner(cell)] = cell
+        if refused := {key: cell for key, cell in changed.items() if key[0] not in self._redo}:
+            found = [
+                f"the code of {name_of(cell.labels)} now gives other outcomes" for cell in refused.values()
+            ]
+            raise refusal(path, found, {label for label, _ in refused})
         for index, cell in enumerate(self.cells):
-            if _method_of(cell) in changed:
+            if owner(cell) in changed:
                 self.results[index] = _no_result(cell)
                 self._outdated.append(self._files[index])
 
@@ -157,7 +172,3 @@ def _going_on(cell: Cell, result: Result, resources: Resources) -> tuple[Job, Re
 
 def _no_result(cell: Cell) -> Result:
     return Result(cell.job.seed, cell.job.checkpoints, cell.job.run.describe(), {})
-
-
-def _method_of(cell: Cell) -> Any:
-    return key_of(split_labels(cell.labels)[1])

@@ -59,7 +59,8 @@ def run_study(
         out: A folder in which to store the results as they come. The same call resumes from it, and a call
             for more runs, a smaller width, or further problems, methods or budgets adds only what is needed.
         redo: The labels of methods that may have changed or gone since their results were stored in `out`. If
-            one has, those results are deleted. Otherwise such a change is refused.
+            one has, those results are deleted. Otherwise such a change is refused. A problem whose own code has
+            changed may be named too.
         backend: As in `simulate`, for each cell. A stored cell goes on with the back end that began it.
 
     >>> from varde_jax import bandit, sweep

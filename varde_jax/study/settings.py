@@ -53,13 +53,15 @@ def require_unchanged(
         f"{name_of(labels)} is stored but not given" for labels in played if key_of(labels) not in kept
     ]
     if found:
-        raise refusal(folder, found, [labels for labels in played if method_changed(stored, given, labels)])
+        raise refusal(
+            folder, found, {str(each["method"]) for each in played if method_changed(stored, given, each)}
+        )
 
 
-def refusal(folder: Any, found: list[str], redoable: list[Labels]) -> ValueError:
-    """The error for the changes `found`, with the advice to redo the methods of some cells."""
+def refusal(folder: Any, found: list[str], redoable: set[str]) -> ValueError:
+    """The error for the changes `found`, with the advice to redo some labels."""
     more = f", and {len(found) - 3} more" if len(found) > 3 else ""
-    methods = sorted({str(labels["method"]) for labels in redoable})
+    methods = sorted(redoable)
     redo = f"replace those results with --redo {shlex.join(methods)} (in Python, redo={methods}), "
     return ValueError(
         f"{folder} holds a study with other settings: {'; '.join(found[:3])}{more}. Restore them, "

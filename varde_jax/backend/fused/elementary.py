@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -166,7 +167,10 @@ def digamma(x: Array) -> Array:
         - sum(1 / (z + k) for k in range(10))
     )
     y = jnp.where(x < 0, y - np.pi / lax.tan(np.pi * (wide - lax.floor(wide + 0.5))), y)
-    return jnp.where((x <= 0) & (x == lax.floor(x)), np.nan, y).astype(x.dtype)
+    with jax.ensure_compile_time_eval():  # JAX's versions differ at zero
+        above, below = np.asarray(lax.digamma(np.array([0.0, -0.0])))
+    pole = jnp.where(x == 0, jnp.where(jnp.signbit(x), below, above), np.nan)
+    return jnp.where((x <= 0) & (x == lax.floor(x)), pole, y).astype(x.dtype)
 
 
 def sinpi(x: Array) -> Array:

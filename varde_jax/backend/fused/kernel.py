@@ -79,5 +79,7 @@ def source(graph: Block, width: int, native: int) -> Source:
         for home, array in zip(homes[len(own) :], Scope(b, rest, given).run(), strict=True):
             fill([(home, array)])
 
-    text = "\n".join([*b.declared, _HEAD, "entry:", *b.stack, *b.lines, "ret void", "}"])
+    text = "\n".join(
+        [*b.declared, _HEAD, "entry:", *b.stack, *b.lines, "ret void", "interrupted:", "ret void", "}"]
+    )
     return Source(text, b.scratch, max(b.scratch, *(home.size * width for home in homes)) > _MOST_BYTES)

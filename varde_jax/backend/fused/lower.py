@@ -194,6 +194,7 @@ class Scope:
                 going, b.mask = b.op("and", going, b.mask), outer
                 running.store(literal(0), [going])
             again.append(literal(False, BOOL) if operation.parameters["once"] else b.any(going))
+            b.poll()
         b.top = top
         return list(state)
 

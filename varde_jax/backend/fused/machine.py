@@ -131,5 +131,21 @@ class Kernel:
     def __call__(self, arrays: list[np.ndarray], runs: int) -> None:
         """Play a batch, without Python's lock."""
         pointers = np.array([each.ctypes.data for each in arrays], np.uintp)
-        scratch = np.empty(self._scratch + 64, np.uint8)
-        self._play(pointers.ctypes.data, scratch.ctypes.data + 63 & -64, runs)
+        memory = np.empty(self._scratch + 128, np.uint8)
+        scratch = memory[-memory.ctypes.data % 64 :]
+        scratch[0], _playing[id(scratch)] = 0, scratch
+        try:
+            self._play(pointers.ctypes.data, scratch.ctypes.data, runs)
+        finally:
+            del _playing[id(scratch)]
+        if scratch[0]:
+            raise InterruptedError("the kernel was stopped by Ctrl-C")
+
+
+_playing: dict[int, np.ndarray] = {}
+
+
+def interrupt() -> None:
+    """Make every kernel that is playing on the CPU stop, and raise an error in place of its results."""
+    for scratch in list(_playing.values()):
+        scratch[0] = 1

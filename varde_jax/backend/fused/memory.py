@@ -38,7 +38,14 @@ class Builder(Lanes):
         super().__init__(width)
         self.layouts = layouts
         self.mask: Word | None = None
-        self.native, self.top, self.scratch, self._stacked = native, 0, 0, 0
+        self.native, self.top, self.scratch, self._stacked = native, 64, 64, 0
+
+    def poll(self) -> None:
+        """Leave the kernel if the caller has set the first byte of the scratch memory."""
+        flag, test, label = self.fresh(), self.fresh(), self.fresh()
+        self.lines += [f"{flag} = load volatile i8, ptr %scratch", f"{test} = icmp eq i8 {flag}, 0"]
+        self.lines.append(f"br i1 {test}, label {label}, label %interrupted")
+        self.start(label)
 
     def home_for(self, value: Value) -> "Buffer":
         """Memory for a value, in its layout."""

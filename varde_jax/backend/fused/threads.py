@@ -75,6 +75,9 @@ class _Thread(Builder):
         self.tables.append(_Table(self, size, dtype))
         return self.tables[-1]
 
+    def poll(self) -> None:
+        """A card cannot be interrupted."""
+
     def home_for(self, value: Value) -> Buffer:
         buffer = super().home_for(value)
         self.tables[-1].by_rows = self._among_runs[value] == Layout.RECORDS and value.size > FEW
