@@ -1,4 +1,8 @@
-"""The kernel of a GPU: one run in each thread. Every word is a scalar there, so only memory differs from a CPU's."""
+"""The kernel of a GPU: one run in each thread. Every word is a scalar there, so only memory differs from a CPU's.
+
+A thread is thus lowered as a batch in which nothing varies, and all has `Layout.SHARED`. That is not CUDA's
+shared memory.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -71,6 +75,9 @@ class _Thread(Builder):
         # Never memory that another table has had: a slower thread of the warp may still be using that.
         self.tables.append(_Table(self, size, dtype))
         return self.tables[-1]
+
+    def poll(self) -> None:
+        """A card cannot be interrupted."""
 
     def home_for(self, value: Value) -> Buffer:
         buffer = super().home_for(value)
