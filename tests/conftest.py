@@ -6,6 +6,8 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+from varde_jax.backend.fused import machine
+from varde_jax.backend.jaxprs import Unsupported
 from varde_jax.engine import programs
 
 # Several processes share a card, and those that tests start find a clone that is not installed.
@@ -53,6 +55,16 @@ def on_the_cpu():
     """For a test of what a CPU does, on a machine that may have a card."""
     with jax.default_device(jax.devices("cpu")[0]):
         yield
+
+
+@pytest.fixture
+def no_llvm(monkeypatch):
+    """A function after whose call there are no kernels, so that "auto" takes XLA."""
+
+    def host():
+        raise Unsupported("this machine")
+
+    return lambda: monkeypatch.setattr(machine, "host", host)
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from varde_jax import bandit, mdp, simulate, tree
-from varde_jax.cli.experiment import constructors
 from varde_jax.core.random import Stream
 from varde_jax.engine.batch import on_device
+from varde_jax.experiment.file import constructors
 
 # Each problem is easy, and its best answer is not the first.
 TWO_STEPS = tree.synthetic_tree(

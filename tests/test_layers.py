@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 import varde_jax
@@ -8,10 +9,12 @@ import varde_jax
 LAYERS = [
     ["core"],
     ["backend"],
+    ["stats"],
     ["engine"],
     ["study", "gradients"],
     ["bandit", "tree", "mdp"],
     ["paper", "plot"],
+    ["experiment", "report"],
     ["leaderboard"],
     ["cli"],
 ]
@@ -45,3 +48,22 @@ def test_a_package_imports_only_itself_and_lower_layers():
         if package != (own := path.relative_to(ROOT).parts[0]) and HEIGHTS[package] >= HEIGHTS[own]
     ]
     assert not wrong
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and those for annotations count too."""
+    files = {
+        ".".join(p.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): p
+        for p in ROOT.rglob("*.py")
+    }
+    imports = {
+        module: {
+            name if (name := f"{node.module}.{alias.name}") in files else node.module
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        for module, path in files.items()
+    }
+    assert "varde_jax.core.table" in imports["varde_jax.bandit.run"]
+    graphlib.TopologicalSorter(imports).prepare()  # which raises, and names the circle

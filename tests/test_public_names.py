@@ -15,12 +15,12 @@ from varde_jax.bandit.data import replay
 from varde_jax.bandit.live import standings
 from varde_jax.bandit.rare import estimate as rare
 from varde_jax.cli.main import make_parser
-from varde_jax.mdp.problems import tabular as problems
+from varde_jax.mdp.problems import mdp as problems
 from varde_jax.mdp.solvers import allocation, solution
 from varde_jax.tree.problems import tabular as known_model
 
 PINNED = Path(__file__).with_name("public_names.txt")
-MODULES = ["", "bandit", "tree", "mdp", "plot", "core.decision", "core.table", "core.theory"]
+MODULES = ["", "bandit", "tree", "mdp", "plot", "report", "core.decision", "core.table", "core.theory"]
 MODULES += ["paper.bandits", "paper.tree_search", "paper.policy"]
 RETURNED = {
     "RareEstimate": rare.RareEstimate,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from varde_jax.mdp.problems.tabular import MDP, from_outcomes
+from varde_jax.mdp.problems.mdp import MDP, from_outcomes
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Successors and their chances, [S, A, K], and mean rewards, [S, A]."""

@@ -1,8 +1,9 @@
-"""One function of one run's arrays, played on each back end."""
+"""One function of one run's arrays, played on each back end and by their definition, `jax.vmap`."""
 
 from functools import partial
 from unittest import mock
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +18,9 @@ def on(name, function, *arrays, width=None):
     """`function` of each run's rows of `arrays`, as NumPy arrays. `width` is the runs in a kernel's vector."""
     one = Jitted(lambda arrays, run: function(*(jnp.asarray(each)[run] for each in arrays)))
     runs = np.arange(len(arrays[0]), dtype=np.int32)
+    if name == "vmap":
+        play = jax.jit(jax.vmap(one.plain, (None, 0))).lower(arrays, runs)
+        return jax.tree.map(np.asarray, play.compile({"xla_backend_optimization_level": 0})(arrays, runs))
     device = default_devices()[0]
     trace = partial(one.trace, arrays, runs[0])
     if device.platform != "cpu" and "the function" in backend.choose("auto", device, trace).reason:
@@ -33,10 +37,9 @@ def on(name, function, *arrays, width=None):
 
 def assert_same(got, wanted, ulps=0, atol=0.0):
     """Leaf by leaf. Zeros must have the same sign unless a tolerance is given, and NaNs need not."""
-    assert jax.tree.structure(got) == jax.tree.structure(wanted)
+    chex.assert_trees_all_equal_shapes_and_dtypes(got, wanted)
     for (path, a), b in zip(jax.tree.leaves_with_path(got), jax.tree.leaves(wanted), strict=True):
         where = jax.tree_util.keystr(path)
-        assert (a.shape, a.dtype) == (b.shape, b.dtype), where
         if a.dtype.kind == "f" and (ulps or atol):
             np.testing.assert_allclose(a, b, ulps * np.finfo(a.dtype).eps, atol, err_msg=where)
         else:
@@ -45,7 +48,9 @@ def assert_same(got, wanted, ulps=0, atol=0.0):
 
 
 def assert_agree(function, *arrays, ulps=0, atol=0.0, width=None):
-    assert_same(on("fused", function, *arrays, width=width), on("xla", function, *arrays), ulps, atol)
+    wanted = on("vmap", function, *arrays)
+    assert_same(on("fused", function, *arrays, width=width), wanted, ulps, atol)
+    assert_same(on("xla", function, *arrays), wanted, ulps, atol)
 
 
 def awkward(dtype):

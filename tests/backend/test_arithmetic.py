@@ -66,7 +66,7 @@ def test_a_constant_operand_gives_what_any_other_does(dtype):
     given = np.tile(constants, (len(values), 1))
     assert_same(
         on("fused", lambda x: against(x, list(constants)), values, width=4),
-        on("xla", lambda x, ys: against(x, list(ys)), values, given),
+        on("vmap", lambda x, ys: against(x, list(ys)), values, given),
     )
 
 

@@ -127,11 +127,12 @@ def test_reductions(size):
     wild = np.where(
         np.arange(RUNS)[:, None] % 2, draw(size, among=awkward("f4")), draw(size, among=awkward("f4")[:-1])
     )
-    got, wanted = (
+    got, wanted, on_xla = (
         on(name, everything, draw(2, size), wild, draw(size, among=awkward("i4")))
-        for name in ("fused", "xla")
+        for name in ("fused", "vmap", "xla")
     )
     assert_same(got, wanted, atol=1e-45)  # the sign of a sum of zeros depends on its order
+    assert_same(on_xla, wanted, atol=1e-45)
     # Against NumPy, because XLA's own maximum of a long array can miss a NaN.
     assert_same(on("fused", lambda x: (x.max(), x.min()), wild), (wild.max(1), wild.min(1)), atol=1e-45)
 

@@ -15,7 +15,6 @@ import varde_jax as vj
 from tests.study.comparing import assert_same_study
 from varde_jax import bandit, mdp
 from varde_jax.backend import jaxprs
-from varde_jax.backend.fused import machine
 from varde_jax.backend.fused.flatten import flatten
 from varde_jax.backend.jaxprs import Unsupported
 from varde_jax.cli.main import main
@@ -33,14 +32,6 @@ class Spectral(bandit.Method):
 
 def choice(problem, method, backend="auto"):
     return settled(make_job(problem, method, budget=100, seed=0, backend=backend), Resources())[1]
-
-
-@pytest.fixture
-def no_llvm(monkeypatch):
-    def host():
-        raise Unsupported("this machine")
-
-    return lambda: monkeypatch.setattr(machine, "host", host)
 
 
 def test_a_result_says_which_back_end_ran_and_why():

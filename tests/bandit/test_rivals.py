@@ -14,7 +14,7 @@ from tests.bandit import plain, plain_rivals
 from tests.bandit.test_pulls import BUDGET, GAUSSIAN, NEAR_TIE, RUNS, SIZE, draws
 from varde_jax import bandit
 from varde_jax.bandit.methods.knowledge_gradient import log_expected_excess
-from varde_jax.bandit.methods.plug_in import LEAST_GAP, Field
+from varde_jax.bandit.methods.plug_in import LEAST_GAP, Estimates
 from varde_jax.bandit.run import METHOD_STEPS
 from varde_jax.core.moments import RunningMoments
 from varde_jax.core.random import Stream
@@ -187,7 +187,7 @@ def test_ocba_divides_a_million_pulls_as_a_peer_does(means, variances, pulls):
 def field(means, variances, counts):
     leader = np.argmax(means)
     gaps = np.maximum(means[leader] - means, LEAST_GAP)
-    return Field(leader, np.arange(len(means)), *map(np.float32, (gaps, variances, counts)))
+    return Estimates(leader, *map(np.float32, (gaps, variances, counts)))
 
 
 def test_the_knowledge_gradient_is_the_expected_rise_of_the_highest_mean():

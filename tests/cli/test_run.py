@@ -6,9 +6,9 @@ import pytest
 
 import varde_jax as vj
 from varde_jax import bandit
-from varde_jax.cli.experiment import read_experiment
 from varde_jax.cli.main import main
 from varde_jax.engine.description import describe
+from varde_jax.experiment.file import read_experiment
 from varde_jax.report import tables
 
 STUDY = """\

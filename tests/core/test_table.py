@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from varde_jax.backend import batched
 from varde_jax.core import table
-from varde_jax.core.hints import materialise
 from varde_jax.core.random import Stream
+from varde_jax.core.tracing import Jitted
 
 TABLES = np.arange(15, dtype=np.float32).reshape(3, 5)
 INDICES = np.array([4, 0, 2], np.int32)
@@ -39,7 +40,13 @@ def test_write_whatever_is_batched(batched):
     np.testing.assert_array_equal(jax.vmap(table.write, axes)(*arguments), expected)
 
 
-batched_argmax, batched_argmin = (jax.jit(jax.vmap(each)) for each in (table.argmax, table.argmin))
+def on_xla(function):
+    """For a batch of tables. That back end has its own way to find an extreme."""
+    one = Jitted(lambda row: function(row))
+    return jax.jit(lambda tables: batched("xla", jax.default_backend(), one, own=tables))
+
+
+batched_argmax, batched_argmin = on_xla(table.argmax), on_xla(table.argmin)
 
 
 @pytest.mark.parametrize("size", [1, 20, 64, 65, 72, 603])
@@ -53,12 +60,11 @@ def test_argmax_takes_the_first_largest_and_never_a_nan(size, data):
 
 
 @pytest.mark.parametrize("size", [7, 70])
-def test_argmin_and_least_are_numpys_unless_an_entry_is_nan(size):
+def test_argmin_is_numpys_unless_an_entry_is_nan(size):
     tables = np.random.default_rng(0).integers(-9, 9, (50, size)).astype(np.float32)
     tables[0, 3], tables[1] = np.nan, np.inf
     expected = [-1, *tables[1:].argmin(axis=1)]
     assert batched_argmin(tables).tolist() == [table.argmin(row) for row in tables] == expected
-    np.testing.assert_array_equal(jax.jit(jax.vmap(table.least))(tables), tables.min(axis=1))
 
 
 @pytest.mark.parametrize("size", [20, 65, 603])
@@ -79,34 +85,15 @@ def test_argmax_of_integers_is_exact(size):
 
 
 @pytest.mark.parametrize("size", [5, 100])
-def test_argmax_takes_flags_and_a_batch_of_no_runs(size):
+def test_argmax_takes_flags(size):
     flags = np.arange(size) >= np.array([[3], [size]])
     assert batched_argmax(flags).tolist() == [table.argmax(row) for row in flags] == [3, 0]
-    assert batched_argmax(np.zeros((0, size))).shape == (0,)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (2, 3)])
 def test_argmax_refuses_what_is_not_a_table(shape):
     with pytest.raises(ValueError, match="flat array with at least one entry"):
         batched_argmax(np.zeros((4, *shape)))
-
-
-@pytest.mark.parametrize("traced_bounds", [False, True])
-def test_repeat_under_nested_vmap_equals_a_plain_loop(traced_bounds):
-    def body(cost, values, step):
-        best = table.argmax(materialise(values))
-        return table.write(values, best, table.read(values, best) - cost * step)
-
-    def run(cost, values, stop):
-        return table.repeat(body, cost, values, 1, stop if traced_bounds else 6)
-
-    costs, values = np.float32([1, 3]), np.random.default_rng(0).integers(0, 9, (3, 4)).astype(np.float32)
-    result = jax.jit(jax.vmap(jax.vmap(run, (None, 0, None)), (0, None, None)))(costs, values, 6)
-    for (i, cost), (j, row) in itertools.product(enumerate(costs), enumerate(values)):
-        row = row.copy()
-        for step in range(1, 6):
-            row[row.argmax()] -= cost * step
-        np.testing.assert_array_equal(result[i, j], row)
 
 
 def test_every_permutation_is_equally_likely():

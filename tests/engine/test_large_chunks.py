@@ -23,7 +23,7 @@ def test_a_device_sums_to_the_bits_of_the_host(runs):
     random = np.random.default_rng(0)
     values = random.normal(size=(3 * ROUND + 100, 2)) * 10.0 ** random.integers(-8, 8, (3 * ROUND + 100, 1))
     with jax.enable_x64(True):
-        sums = jax.device_get(jax.jit(summed)(values[ROUND : 3 * ROUND], runs))
+        sums = jax.device_get(jax.jit(summed, static_argnums=2)(values[ROUND : 3 * ROUND], runs, jax.numpy))
     got = Tally.of(values[:ROUND]).plus(sums).plus(values[ROUND + runs :])
     np.testing.assert_equal(astuple(got), astuple(Tally.of(values)))
     np.testing.assert_allclose(got.mean, values.mean(axis=0), rtol=1e-11)

@@ -2,12 +2,14 @@ import subprocess
 import sys
 import tracemalloc
 
+import chex
 import jax
 import numpy as np
 import pytest
 
 import varde_jax as vj
 from varde_jax import bandit
+from varde_jax.bandit.methods.ucb_e import UCBE
 from varde_jax.core.random import Stream
 from varde_jax.engine import programs
 from varde_jax.engine.batch import on_device, play_batch, run_indices
@@ -158,3 +160,11 @@ def test_compiled_programs_are_released_before_they_use_up_the_memory_mappings(m
     monkeypatch.setattr(programs, "MOST_MAPPINGS", first)
     programs._check_once.cache_clear()
     assert mappings_after(15) < kept
+
+
+def test_the_librarys_own_code_is_traced_once_whatever_its_numbers(monkeypatch):
+    run(bandit.ucb_e(), budget=37)
+    monkeypatch.setattr(UCBE, "index", chex.assert_max_traces(UCBE.index, n=0))
+    assert run(bandit.ucb_e(a=0.7), budget=37, seed=5).runs
+    with pytest.raises(AssertionError, match="traced"):
+        run(bandit.ucb_e(), budget=38)

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from varde_jax.mdp.batching import materialise_stream
 
 import varde_jax as vj
 from tests.mdp.helpers import play, random_arrays
@@ -162,10 +161,3 @@ def test_memory_does_not_grow_with_the_budget():
         return memory.temp_size_in_bytes + memory.output_size_in_bytes
 
     assert needed(300_000) == needed(3000) < 2e7
-
-
-def test_random_words_survive_their_trip_as_a_complex_number():
-    # As floats these are signalling and quiet NaNs, infinity, denormals and a negative zero.
-    high = np.array([0x7F800001, 0xFFC00123, 0x7F800000, 1, 0x807FFFFF, 0x80000000] * 11, np.uint32)
-    result = jax.jit(jax.vmap(materialise_stream))(Stream(high, high[::-1]))
-    np.testing.assert_array_equal([result.high, result.low], [high, high[::-1]])

@@ -7,7 +7,7 @@ import pytest
 import varde_jax as vj
 from tests.agreement import z_between
 from varde_jax import bandit
-from varde_jax.cli.experiment import read_experiment
+from varde_jax.experiment.file import read_experiment
 from varde_jax.paper import bandits as paper
 
 REFERENCE = json.loads((Path(__file__).parent / "bandit_reference.json").read_text())

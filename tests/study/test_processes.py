@@ -12,7 +12,7 @@ import pytest
 
 import varde_jax as vj
 from tests.study.comparing import assert_same_study
-from varde_jax.cli.experiment import read_experiment
+from varde_jax.experiment.file import read_experiment
 
 STUDY = """
 {target}

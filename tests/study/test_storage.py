@@ -9,7 +9,7 @@ import pytest
 import varde_jax as vj
 from tests.study.comparing import assert_same_study
 from varde_jax import bandit
-from varde_jax.cli.experiment import read_experiment
+from varde_jax.experiment.file import read_experiment
 from varde_jax.study import running
 from varde_jax.study.storage import Folder
 

@@ -52,7 +52,7 @@ CASES = {
     r"single number as reward, got shape \(2,\)": lambda: custom(lambda k, s, a: (s, jnp.zeros(2), False)),
     "single number as done, got None": lambda: custom(lambda k, s, a: (s, 0.0, None)),
     "a bool as done": lambda: custom(lambda k, s, a: (s, False, 0.5)),
-    "must have the structure of start": lambda: custom(lambda k, s, a: ((s, s), 0.0, False)),
+    "must have the structure and the shapes of start": lambda: custom(lambda k, s, a: ((s, s), 0.0, False)),
     r"start\['x'\] has shape \(\), got \(2,\)": lambda: custom(
         lambda k, s, a: ({"x": jnp.ones(2)}, 0, 0), {"x": 0}
     ),
@@ -72,7 +72,7 @@ CASES = {
     r"a chunk of 1 needs .* GB.*max_nodes": lambda: plan(tree.sailing(), budget=10**8),
     "problem must be a search problem": lambda: plan(bandit.bernoulli([0, 1])),
     "state must be at most 15": lambda: plan(tree.frozen_lake(), state=16),
-    "state must have the shapes of start": lambda: plan(custom(), state=jnp.zeros(2)),
+    "state must have the structure and the shapes of start": lambda: plan(custom(), state=jnp.zeros(2)),
     "depth must be at most 10": lambda: plan(tree.frozen_lake(), depth=11),
     "key must be a JAX random key": lambda: plan(tree.frozen_lake(), key=0),
     r"jax.random.key\(0\), got key<fry> of shape \(2,\)": lambda: plan(custom(), key=jax.random.split(KEY)),

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 import varde_jax as vj
 from tests.tree.plain import Search
 from varde_jax import tree
+from varde_jax.backend.xla.rules import SHORT
+from varde_jax.core import table
 from varde_jax.core.random import Stream
 from varde_jax.engine import programs
-from varde_jax.tree import vectors
 from varde_jax.tree.run import TRIALS
 from varde_jax.tree.search.transpositions import Entry, Index
 
@@ -49,7 +50,7 @@ def draws(seed, run):
         ("bts", "frozen", 3, "tree"),
         ("ments", "running", 3, "tree"),
         ("rents", "running", 3, "tree"),
-        ("tents", "running", vectors.SHORT + 1, "tree"),
+        ("tents", "running", SHORT + 1, "tree"),
         ("auto", "running", 3, "graph"),
         ("bellman", "running", 3, "hashed graph"),
         ("dents", "frozen", 3, "graph"),
@@ -59,7 +60,7 @@ def draws(seed, run):
                 ("mean", "running", 3, "tree"),
                 ("dents", "running", 3, "tree"),
                 ("auto", "running", 3, "tree"),
-                ("auto", "running", vectors.SHORT + 1, "hashed graph"),
+                ("auto", "running", SHORT + 1, "hashed graph"),
                 ("bellman", "running", 3, "tree"),
                 *(
                     (name, "running", 3, "graph")
@@ -171,7 +172,7 @@ def test_a_search_lowers_for_cuda_with_no_call_to_the_host(method):
     assert "stablehlo.while" in text and "callback" not in text
 
 
-@pytest.mark.parametrize("size", [5, vectors.SHORT + 3])
+@pytest.mark.parametrize("size", [5, SHORT + 3])
 @given(data=st.data())
 def test_picks_follow_the_weights(size, data):
     weights = np.array(
@@ -188,10 +189,11 @@ def test_picks_follow_the_weights(size, data):
         assert np.all(picks == tree.NO_ACTION)
 
 
-_picks = jax.jit(jax.vmap(vectors.pick, (None, 0)))
+_picks = jax.jit(jax.vmap(table.pick, (None, 0)))
 
 
-def test_a_choice_does_not_depend_on_where_the_compiler_fuses_a_product_and_a_sum(monkeypatch):
+def test_a_choice_does_not_depend_on_where_the_compiler_fuses_a_product_and_a_sum(monkeypatch, no_llvm):
+    no_llvm()
     # Unoptimised code fuses them in some copies of a score and not in others.
     monkeypatch.setattr(programs, "options", lambda device: {"xla_backend_optimization_level": 0})
     test_every_method_equals_plain_python.hypothesis.inner_test("uct", "running", 3, "tree", 0, 1.5, 0.5)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from numbers import Number
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,55 +10,18 @@ import numpy as np
 from jax import Array
 
 from varde_jax.bandit.method import Method
+from varde_jax.bandit.rewards import Rewards
 from varde_jax.bandit.run import BanditRun, check_method
-from varde_jax.core import checks, precision, table
-from varde_jax.core.moments import BinaryMoments, Moments, SummedMoments
-from varde_jax.core.protocol import Problem
+from varde_jax.core import checks, returned, table
+from varde_jax.core.moments import BinaryMoments, Moments
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
 
 MOST_ARMS = 10**6
 
 
-class Bandit(Problem):
-    """K arms. `means` holds their true means, [K]."""
-
-    moments: ClassVar[type[Moments]] = SummedMoments
-    means: Any
-
-    def sample(self, arm: Array, noise: Stream) -> Array:
-        """One reward of an arm."""
-        raise NotImplementedError
-
-    def lowered(self, origin: Any) -> Self:
-        """The bandit whose rewards are lower by `origin`."""
-        raise NotImplementedError
-
-    @property
-    def deviations(self) -> Any:
-        """The standard deviation of each arm, or 0 where that is not known."""
-        return np.zeros(len(self.means))
-
-    def resolved(self, dtype: Any) -> Any:
-        """For each arm, whether `dtype` keeps the digits of its rewards' noise."""
-        return precision.resolves(dtype, self.deviations, self.means)
-
-    def gaps(self) -> Any:
-        """Each arm's distance from the best mean. Means that differ by a rounding are equally best."""
-        xp = checks.numerics(self.means)
-        gaps, sizes = self.means.max() - self.means, abs(self.means) + self._rounding_scale
-        return xp.where(gaps <= 4 * xp.spacing(xp.maximum(sizes, sizes[self.means.argmax()])), 0, gaps)
-
-    def origin(self) -> Any:
-        """A round number near the best rewards, or 0 unless they are far from zero for their spread.
-
-        Runs work on rewards less this origin, so float32 spends its digits on what decides the answer. It is a
-        multiple of a large power of two, so that rewards such as 0.5 stay exact.
-        """
-        xp = checks.numerics(self)
-        spread = xp.maximum(self._least_gap(), xp.asarray(self.deviations)[self.means.argmax()])
-        grid = 2.0 ** xp.ceil(xp.log2(xp.where(spread > 0, 64 * spread, 1)))
-        return grid * xp.round(self.means.max() / grid)
+class Bandit(Rewards):
+    """Arms that a method can be run on."""
 
     def prepare(self, method: Any, budget: int) -> BanditRun:
         if not isinstance(method, Method):
@@ -66,32 +29,6 @@ class Bandit(Problem):
         check_method(method, len(self.means), budget)
         origin = self.origin()
         return BanditRun(self.lowered(origin), method, self.gaps(), origin, budget)
-
-    def likelihood_slopes(self, moments: Moments, outcomes: Any) -> dict[str, Array]:
-        """The derivative of a run's log-likelihood in each field that has one.
-
-        Args:
-            moments: Each arm's moments.
-            outcomes: For categorical arms, how often each arm paid each value.
-        """
-        return {}
-
-    def empty_outcomes(self) -> Any:
-        """What `likelihood_slopes` needs beside the moments, before any pull."""
-        return None
-
-    def with_outcome(self, outcomes: Any, arm: Array, noise: Stream) -> Any:
-        """`outcomes` with one more pull."""
-        return outcomes
-
-    @property
-    def _rounding_scale(self) -> Any:
-        """The size of the terms from which each mean was summed, if it was."""
-        return 0.0
-
-    def _least_gap(self) -> Any:
-        gaps = self.gaps()
-        return checks.numerics(self).where(gaps > 0, gaps, gaps.max()).min()
 
 
 class Gaussian(Bandit):
@@ -265,9 +202,7 @@ class Custom(Bandit):
 
     def sample(self, arm: Array, noise: Stream) -> Array:
         extra = () if self.parameters is None else (self.parameters,)
-        reward = jnp.asarray(self.sampler(noise.key(), arm, *extra))
-        if reward.shape != ():
-            raise ValueError(f"sample must return a single reward, got shape {reward.shape}")
+        reward = returned.array("sample must return a single reward", self.sampler(noise.key(), arm, *extra))
         return reward.astype(float) - self.offset
 
     def origin(self) -> Any:

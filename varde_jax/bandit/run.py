@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +10,13 @@ from jax import Array, lax
 
 from varde_jax.bandit.method import Arms, Method, Pull
 from varde_jax.bandit.relabelling import at_arms, check_lengths, warn_of_undeclared
-from varde_jax.core import checks, precision, table, tracing
+from varde_jax.bandit.rewards import Rewards
+from varde_jax.core import checks, precision, returned, table, tracing
 from varde_jax.core.hints import steps
 from varde_jax.core.moments import Moments, RunningMoments, SummedMoments
 from varde_jax.core.protocol import SHARE, Metric, Run
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
-
-if TYPE_CHECKING:
-    from varde_jax.bandit.problems import Bandit
 
 REWARDS, LABELS, METHOD_INIT, METHOD_STEPS, COMPONENT = range(5)
 """The counters of a run's independent streams. The last is for importance sampling."""
@@ -56,7 +54,7 @@ class BanditRun(Run):
     """`problem` pays rewards less `origin`, and `gaps` holds each arm's distance from the best mean."""
 
     goals: ClassVar[dict[str, int]] = {"error": -1, "simple_regret": -1}
-    problem: "Bandit"
+    problem: Rewards
     method: Method
     gaps: Any
     origin: Any
@@ -201,10 +199,7 @@ def learn(
     arms = arms.replace(moments=table.write(arms.moments, arm, after), step=arms.step + 1)
     pull = Pull(arm, arms.origin + reward, reward, arms.replace(moments=after, step=None))
     updated = method.update(state, arms, pull)
-    if len({jax.tree.structure(updated), jax.tree.structure(state)}) > 1:
-        raise ValueError(
-            f"method.update must return a state like that of method.init, got {type(updated).__name__}"
-        )
+    returned.like("method.update must return a state like that of method.init", updated, state)
     return arms.moments, updated
 
 
@@ -234,9 +229,4 @@ def _every_function(method: Method, *, size: int, budget: int) -> None:
 
 def as_arm(function: str, value: Any) -> Array:
     """What a method's `function` returned, as an arm's index."""
-    value = jnp.asarray(value)
-    if value.shape != () or not jnp.issubdtype(value.dtype, jnp.integer):
-        raise ValueError(
-            f"method.{function} must return one integer, got {value.dtype} of shape {value.shape}"
-        )
-    return value.astype(jnp.int32)
+    return returned.array(f"method.{function} must return one integer", value, (), int).astype(jnp.int32)

@@ -14,8 +14,8 @@ from varde_jax import bandit
 from varde_jax.bandit.live.experiment import MOST_AT_ONCE
 from varde_jax.bandit.live.standings import Standing, Standings
 from varde_jax.cli import reading
-from varde_jax.cli.experiment import constructors, load
 from varde_jax.core import checks
+from varde_jax.experiment.file import constructors, load
 from varde_jax.report.tables import format_text
 
 _LISTED = 20

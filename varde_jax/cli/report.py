@@ -1,26 +1,11 @@
 """`varde report`: the tables and figures of a stored study."""
 
 import argparse
-import io
-from collections.abc import Callable
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from varde_jax.core import checks
-from varde_jax.engine.result import Result
-from varde_jax.report import tables
-from varde_jax.report.figures import earlier_figures, study_figures
-from varde_jax.stats.estimate import Estimate
-from varde_jax.study.design import Labels, name_of, split_labels
-from varde_jax.study.results import Study, entries, load_study, row
-from varde_jax.study.storage import Folder
-
-_COLUMNS = 5
-"""A table with more problems and budgets than this is continued below, so that it fits a page."""
-
-_PRINTED = 120
-"""The most cells that are printed to the terminal."""
+from varde_jax.report.study import write_report
+from varde_jax.study.results import load_study
 
 
 def register(commands: Any) -> None:
@@ -35,103 +20,4 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    write_report(load_study(options.folder), options.folder, options.baseline)
-
-
-def write_report(study: Study, folder: Path, baseline: str | None = None) -> None:
-    """Print the first metric, and write report.{csv,md,tex} and the figures into `folder`."""
-    if not len(study):
-        raise ValueError(f"{folder} holds no runs yet")
-    grid: dict[str, dict[str, Result]] = {}
-    for labels, result in study:
-        method, place = _names(labels)
-        grid.setdefault(method, {})[place] = result
-    baseline = next(iter(grid)) if baseline is None else checks.choice("--baseline", baseline, grid)
-
-    def difference(result: Result, place: str, metric: str) -> Estimate | None:
-        other = grid[baseline].get(place)
-        paired = other is not None and other is not result and other.runs == result.runs
-        return result.difference(other, metric) if other is not None and paired else None
-
-    def tables_of(metric: str) -> list[tables.Table]:
-        title, scale = (f"{metric} (%)", 100) if _is_share(study, metric) else (metric, 1)
-        paired = f"{title} minus that of {baseline}, paired; * marks a 95% interval that excludes 0"
-        others = {method: cells for method, cells in grid.items() if method != baseline}
-
-        def paired_cell(result: Result, place: str) -> str:
-            gap = difference(result, place, metric)
-            return tables.format_cell(gap, scale, gap)
-
-        return [
-            *_blocks(
-                title, grid, lambda result, _: tables.format_cell(result.estimate(metric), scale), metric
-            ),
-            *_blocks(paired, others, paired_cell, metric),
-        ]
-
-    by_metric = [tables_of(metric) for metric in study.metrics]
-    blocks = [block for each in by_metric for block in each]
-    summary = _summary(study)
-    columns = list(study.dimensions)
-    rows = [
-        row(columns, labels, result, metric)
-        | {"baseline": baseline}
-        | tables.difference_columns(difference(result, _names(labels)[1], metric))
-        for labels, result, metric in entries(study)
-    ]
-    # Every file is written before anything is printed, since a pipe such as `| head` may close.
-    with redirect_stdout(io.StringIO()) as written:
-        tables.write_csv(folder / "report.csv", rows)
-        tables.write_text(folder / "report.md", tables.format_markdown(summary, blocks))
-        tables.write_text(folder / "report.tex", tables.format_latex(summary, blocks))
-        drawn = set()
-        for name, figure in study_figures(study, Folder(folder).read_manifest()["settings"]["problems"]):
-            tables.write_figure(folder / f"{name}.png", figure)
-            drawn.add(name)
-        for path in earlier_figures(study, folder, drawn):
-            print(f"Out of date: {path} is from an earlier report, and may show results that were replaced")
-    print(summary, end="\n\n")
-    for block in by_metric[0] if len(study) <= _PRINTED else ():
-        print(block.title, tables.format_text(block.header, block.rows), sep="\n", end="\n\n")
-    print(written.getvalue(), end="")
-
-
-def _names(labels: Labels) -> tuple[str, str]:
-    """A cell's row and column."""
-    place, method = split_labels(labels)
-    return name_of(method), name_of(place)
-
-
-def _blocks(
-    title: str, grid: dict[str, dict[str, Result]], cell: Callable[[Result, str], str], metric: str
-) -> list[tables.Table]:
-    places = list(
-        {
-            place: None
-            for cells in grid.values()
-            for place, result in cells.items()
-            if metric in result.metrics
-        }
-    )
-    blocks = []
-    for first in range(0, len(places), _COLUMNS):
-        shown = places[first : first + _COLUMNS]
-        rows = [
-            [method, *(cell(cells[p], p) if p in cells and metric in cells[p].metrics else "" for p in shown)]
-            for method, cells in grid.items()
-        ]
-        blocks.append(tables.Table(title + " (continued)" * (first > 0), ["method", *shown], rows))
-    return blocks
-
-
-def _is_share(study: Study, metric: str) -> bool:
-    return any(result._metrics[metric].share for _, result in study if metric in result.metrics)
-
-
-def _summary(study: Study) -> str:
-    runs, seed = sorted({result.runs for _, result in study}), next(iter(study))[1].seed
-    span = f"{runs[0]:,}" + (f" to {runs[-1]:,}" if len(runs) > 1 else "")
-    unfinished = (
-        "" if study.finished else f" The study is unfinished, and {len(study.missing):,} cells have no runs."
-    )
-    return f"Means ± standard errors, from {span} runs a cell with seed {seed}.{unfinished}"
+    write_report(load_study(options.folder), options.folder, baseline=options.baseline)

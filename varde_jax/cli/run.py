@@ -7,8 +7,8 @@ from typing import Any
 import jax
 
 from varde_jax.cli import common
-from varde_jax.cli.experiment import read_experiment
-from varde_jax.cli.report import write_report
+from varde_jax.experiment.file import read_experiment
+from varde_jax.report.study import write_report
 from varde_jax.study.running import run_study
 
 

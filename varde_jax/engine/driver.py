@@ -146,7 +146,7 @@ def _indices(first: Array, count: int) -> Array:
 
 @jax.jit
 def _summed(metrics: dict[str, Array], faults: dict[str, Array], runs: Array) -> Any:
-    return {name: summed(values, runs) for name, values in metrics.items()}, *_first_faults(
+    return {name: summed(values, runs, jnp) for name, values in metrics.items()}, *_first_faults(
         metrics, faults, jnp
     )
 

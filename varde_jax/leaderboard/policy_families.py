@@ -5,7 +5,7 @@ They played no part in choosing the setting of `mdp.auto_varde`.
 
 import numpy as np
 
-from varde_jax.mdp.problems.tabular import MDP, from_outcomes
+from varde_jax.mdp.problems.mdp import MDP, from_outcomes
 
 
 def sparse_web(index: int) -> MDP:

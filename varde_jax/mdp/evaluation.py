@@ -1,6 +1,6 @@
 """How far a policy is from optimal in the true MDP."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,10 +10,8 @@ from varde_jax.core import checks
 from varde_jax.core.hints import separately
 from varde_jax.core.protocol import SHARE, Metric
 from varde_jax.core.pytree import Pytree, static
+from varde_jax.mdp.dynamics import Dynamics
 from varde_jax.mdp.solvers.policy_iteration import SparseModel, chosen
-
-if TYPE_CHECKING:
-    from varde_jax.mdp.problems.tabular import MDP
 
 
 class Judge(Pytree):
@@ -37,7 +35,7 @@ class Judge(Pytree):
     has_proximity: bool = static()
 
     @classmethod
-    def of(cls, problem: "MDP") -> "Judge":
+    def of(cls, problem: Dynamics) -> "Judge":
         solution, traced = problem.solve(), checks.is_traced(problem)
         xp = checks.numerics(problem)
         slack = 1 - problem.discount

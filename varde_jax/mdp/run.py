@@ -1,21 +1,19 @@
 """One run of an agent in an MDP: a single unbroken trajectory."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from varde_jax.core import checks, precision
+from varde_jax.core import checks, precision, returned
 from varde_jax.core.hints import in_any_run, separately, steps
 from varde_jax.core.protocol import Metric, Run
 from varde_jax.core.random import Stream
+from varde_jax.mdp.dynamics import Dynamics
 from varde_jax.mdp.evaluation import Judge
 from varde_jax.mdp.method import History, Method, Planner, Step, Task
-
-if TYPE_CHECKING:
-    from varde_jax.mdp.problems.tabular import MDP
 
 WORLD, AGENT_INIT, AGENT_STEPS, PLANS, ANSWERS = range(5)
 """With the time, these are the counters of a run's independent streams."""
@@ -43,7 +41,7 @@ class AgentRun(Run):
     """The run of an agent that does the same work at every step. Its state is a stream and a `Walk`."""
 
     goals: ClassVar[dict[str, int]] = {"proximity": 1, "optimal": 1, "value_gap": -1, "relative_gap": -1}
-    problem: "MDP"
+    problem: Dynamics
     method: Method
     task: Task
     judge: Judge
@@ -223,10 +221,6 @@ def _replan_if(due: Array, agent: Planner, memory: Any, *arguments: Any) -> Any:
 
 
 def _as_actions(function: str, value: Any, shape: tuple[int, ...]) -> Array:
-    value = jnp.asarray(value)
-    if value.shape != shape or not jnp.issubdtype(value.dtype, jnp.integer):
-        raise ValueError(
-            f"method.{function} must return integers of shape {shape}, "
-            f"got {value.dtype} of shape {value.shape}"
-        )
-    return value.astype(jnp.int32)
+    return returned.array(
+        f"method.{function} must return integers of shape {shape}", value, shape, int
+    ).astype(jnp.int32)

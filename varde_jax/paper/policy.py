@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from varde_jax import mdp
-from varde_jax.mdp.problems.tabular import MDP
+from varde_jax.mdp.problems.mdp import MDP
 
 __all__ = ["INSTANCES", "PUBLISHED_RUNS", "Instance", "ablations", "methods"]
 

@@ -133,7 +133,7 @@ def _heat_map(x: str, y: str, metric: str, study: Study, ax: Axes) -> None:
 
 def _allocations(problems: dict[str, Any], study: Study, ax: Axes) -> None:
     place, _, _ = parts_of(next(iter(study))[0])
-    names = problems[name_of(place)].get("names")
+    names = problems.get(name_of(place), {}).get("names")
     legible = names and len(names) <= _MOST_NAMES
     short = [name if len(name) <= 24 else name[:23] + "…" for name in names] if legible else None
     plot.allocations(_results(study), names=short, ax=ax)

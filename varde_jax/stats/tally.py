@@ -9,7 +9,6 @@ import operator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 GROUPS = 4096
@@ -151,13 +150,13 @@ def blocks_of(values: Any) -> Sums:
     return Sums(values[0], _sum_in_order(differences), _sum_in_order(_square(differences)))
 
 
-def summed(values: Any, runs: Any) -> Summed:
-    """The sums of the first `runs` of `values`, of which there are whole rounds. It is traceable."""
-    is_run = (jnp.arange(len(values)) < runs).reshape(-1, *[1] * (values.ndim - 1))
-    blocks = blocks_of(jnp.where(is_run, values, values[runs // BLOCK * BLOCK % len(values)]))
+def summed(values: Any, runs: Any, xp: Any) -> Summed:
+    """The sums of the first `runs` of `values`, of which there are whole rounds. `xp` may be `jax.numpy`."""
+    is_run = (xp.arange(len(values)) < runs).reshape(-1, *[1] * (values.ndim - 1))
+    blocks = blocks_of(xp.where(is_run, values, values[runs // BLOCK * BLOCK % len(values)]))
     if values.ndim > 2:
-        return Summed(runs, blocks, jnp.zeros((len(values) // ROUND, 0)))
-    finals = jnp.where(is_run, values, 0)[:, -1].astype(np.float64)
+        return Summed(runs, blocks, xp.zeros((len(values) // ROUND, 0)))
+    finals = xp.where(is_run, values, 0)[:, -1].astype(np.float64)
     return Summed(runs, blocks, _sum_in_order(finals.reshape(-1, BLOCK, GROUPS).swapaxes(0, 1)))
 
 

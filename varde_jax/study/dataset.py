@@ -4,20 +4,17 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray
 
 from varde_jax.engine.result import Result
 
-if TYPE_CHECKING:
-    from varde_jax.study.results import Study
-
 MOST_ENTRIES = 10**8
 
 
-def to_dataset(study: "Study") -> xarray.Dataset:
+def to_dataset(study: Any) -> xarray.Dataset:
     """See `Study.dataset`."""
     dimensions = study.dimensions
     coordinates: dict[str, Any] = dict(dimensions)

@@ -3,7 +3,7 @@
 In a graph it follows the node of whatever state it reaches, even by an edge that no trial took there.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,6 @@ from varde_jax.tree.method import Method
 from varde_jax.tree.search.rows import EMPTY, Rows
 from varde_jax.tree.search.storage import ROOT, Tree
 from varde_jax.tree.search.transpositions import BLOCK, Entry, Index
-
-if TYPE_CHECKING:
-    from varde_jax.tree.problems.tabular import Tabular
 
 _BLOCK = 16
 """The nodes that the exact evaluation expands at once."""
@@ -46,6 +43,8 @@ class Reached(NamedTuple):
 class Exact(Evaluation):
     """`uniform_values` is [horizon + 1, states]: the value of uniform play from each depth and state.
 
+    It reads the tables of a `Tabular` environment.
+
     The value is a sum over the nodes that the policy reaches, so the cost follows their number and not the
     size of the tables. They wait on a stack, sorted by depth, which holds at most one block's children for
     each depth. A graph has too many paths for that, so its nodes are valued by backward induction.
@@ -53,12 +52,12 @@ class Exact(Evaluation):
 
     uniform_values: Any
 
-    def policy_value(self, environment: "Tabular", method: Method, tree: Tree, stream: Stream) -> Array:
+    def policy_value(self, environment: Any, method: Method, tree: Tree, stream: Stream) -> Array:
         if tree.index is None:
             return self._of_tree(environment, method, tree)
         return self._of_graph(environment, method, tree, tree.index)
 
-    def _of_graph(self, environment: "Tabular", method: Method, tree: Tree, index: Index) -> Array:
+    def _of_graph(self, environment: Any, method: Method, tree: Tree, index: Index) -> Array:
         def value(here: Entry, depth: Array, below: Array) -> Array:
             rows, edges = tree.branches(method, here.node)
             recommended, state = method.recommend(edges.record, rows != EMPTY), here.label[0]
@@ -77,7 +76,7 @@ class Exact(Evaluation):
         below, _ = lax.scan(level, jnp.zeros(index.width), depths, reverse=True)
         return value(Entry(jnp.int32(ROOT), jnp.int32(environment.start)[None]), jnp.int32(0), below)
 
-    def _of_tree(self, environment: "Tabular", method: Method, tree: Tree) -> Array:
+    def _of_tree(self, environment: Any, method: Method, tree: Tree) -> Array:
         def expand(here: Reached) -> tuple[Array, Reached]:
             rows, edges = tree.branches(method, here.node)
             recommended = method.recommend(edges.record, rows != EMPTY)

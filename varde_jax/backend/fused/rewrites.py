@@ -1,6 +1,7 @@
 """Compound primitives on arrays, as JAX functions of simpler ones. They are traced with 64-bit types enabled."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +26,9 @@ _take.def_abstract_eval(
 _put.def_abstract_eval(lambda x, *rest, **parameters: x)
 
 Mode = lax.GatherScatterMode
+
+_WRITTEN_OUT = 8
+"""The longest axis along which a running sum or a sort has no loop."""
 
 
 def _starts(x: Array, indices: Array, indexed: Any, batched: Any, window: Shape) -> dict[int, Array]:
@@ -187,7 +191,9 @@ def _place_of_extreme(holds: Callable[..., Array], end: int) -> Callable[..., Ar
 def _running(function: Callable[..., Array]) -> Callable[..., Array]:
     def running(x: Array, *, axis: int, reverse: bool) -> Array:
         x = jnp.moveaxis(lax.rev(x, (axis,)) if reverse else x, axis, 0)
-        if len(x) > 1:
+        if 1 < len(x) <= _WRITTEN_OUT:
+            x = jnp.stack(list(itertools.accumulate(x, function)))
+        elif len(x) > 1:
             rest = lax.scan(lambda total, entry: (function(total, entry),) * 2, x[0], x[1:])[1]
             x = lax.concatenate([x[:1], rest], 0)
         return jnp.moveaxis(x[::-1] if reverse else x, 0, axis)
@@ -228,6 +234,12 @@ def top_k(x: Array, *, k: int, axis: int) -> list[Array]:
 def _order(keys: list[Array]) -> Array:
     """What sorts the first axis, by Batcher's merge exchange: its comparisons are the same in every run."""
     size, places = len(keys[0]), lax.broadcasted_iota(np.int32, keys[0].shape, 0)
+    if 0 < size <= _WRITTEN_OUT:  # an entry's rank is the number that go before it
+        before = places[:, None] < places
+        for key in keys[::-1]:
+            before = (key[:, None] < key) | ((key[:, None] == key) & before)
+        ranks = before.sum(0, dtype=np.int32)
+        return jnp.where(ranks[:, None] == places, places[:, None], 0).sum(0, dtype=np.int32)
     powers = [2**power for power in reversed(range(max(size - 1, 0).bit_length()))]
     stages = [each for p in powers for each in [(p, p, 0), *((p, q - p, p) for q in powers if q > p)]]
 

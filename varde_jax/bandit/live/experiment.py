@@ -1,6 +1,5 @@
 """A method on a real experiment: ask which arm to sample, and tell what it gave."""
 
-import math
 import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, ValuesView
@@ -10,18 +9,17 @@ import jax
 import numpy as np
 
 from varde_jax.bandit.data.outcomes import Outcomes, clean_name, read_outcomes
-from varde_jax.bandit.data.replay import SIGNS
 from varde_jax.bandit.live import file as live_file
-from varde_jax.bandit.live.learner import Frame, Learner
+from varde_jax.bandit.live.arguments import checked_method, names_of, settings_of, unless_default
+from varde_jax.bandit.live.frame import Frame, origin_for
+from varde_jax.bandit.live.learner import Learner
 from varde_jax.bandit.live.record import Record
-from varde_jax.bandit.live.standings import Standings, Totals, make_standings
+from varde_jax.bandit.live.standings import Standings, make_standings
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.bandit.methods.uniform import Uniform
-from varde_jax.bandit.problems import MOST_ARMS
 from varde_jax.bandit.run import FLOAT32_PULLS, check_method
 from varde_jax.core import checks, precision, tracing
-from varde_jax.engine.description import describe
 from varde_jax.engine.job import MOST_STEPS
 
 MOST_AT_ONCE = 10**6
@@ -67,7 +65,7 @@ class Live:
         better: Literal["larger", "smaller"] = "larger",
         seed: int = 0,
     ) -> None:
-        self._open(Record.empty(*_settings(arms, budget, better, seed)), method)
+        self._open(Record.empty(*settings_of(arms, budget, better, seed)), method)
 
     @classmethod
     def from_csv(
@@ -90,27 +88,27 @@ class Live:
             budget: As in `Live`. The file's outcomes count towards it.
             **reading: The options of `bandit.from_csv` that say how to read the file.
         """
-        added = _names("add", add)
+        added = names_of("add", add)
         data = read_outcomes(path, pending=checks.flag("pending", pending), **reading)
         names = tuple(dict.fromkeys([*data.names, *map(clean_name, added)]))
         if len(names) < 2:
             found = f"only the arm {names[0]!r}" if names else "no arms yet"
             raise ValueError(f"{path} has {found}: name the other arms with the add option")
         live = cls.__new__(cls)
-        live._open(_taken_over(Record.empty(*_settings(names, budget, better, seed)), data), method)
+        live._open(_taken_over(Record.empty(*settings_of(names, budget, better, seed)), data), method)
         return live
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], method: Method | None = None) -> Self:
         """The experiment that `save` wrote. A file holds no code, so give any method but the default again."""
-        record, snapshot = live_file.read(path, _unless_default(method))
+        record, snapshot = live_file.read(path, unless_default(method))
         live = cls.__new__(cls)
         live._open(record, method, snapshot)
         return live
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state as JSON. The old file stays until the new one is complete."""
-        live_file.write(path, self._record, _unless_default(self._method), self._learner)
+        live_file.write(path, self._record, unless_default(self._method), self._learner)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -210,7 +208,7 @@ class Live:
     @tracing.unchanging()
     def _open(self, record: Record, method: Method | None, saved: live_file.Snapshot | None = None) -> None:
         self._record = record
-        self._method = auto_varde() if method is None else _checked(method)
+        self._method = auto_varde() if method is None else checked_method(method)
         self._index = {name: index for index, name in enumerate(record.names)}
         self._float64 = bool(jax.enable_x64.value) or self._method.needs_float64
         size = len(record.names)
@@ -252,7 +250,7 @@ class Live:
         float64 = float64 or precision.out_of_range(record.totals.spreads)
         if record.binary and record.sign > 0:
             return Frame(budget, 0.0, told > 0, float64)
-        return Frame(budget, _origin(record.rewards, old.origin), False, float64)
+        return Frame(budget, origin_for(record.rewards, old.origin), False, float64)
 
     def _rebuilt(self, frame: Frame) -> Learner:
         return self._caught_up(Learner(self._method, len(self.names), self._record.seed, frame))
@@ -316,7 +314,7 @@ class Live:
         )
 
     def _indices(self, arm: Any) -> list[int]:
-        names = _names("arm", arm)
+        names = names_of("arm", arm)
         for name in names:
             if name not in self._index:
                 close = checks.nearest(name, self.names[:10_000])
@@ -329,20 +327,6 @@ class Live:
                 raise ValueError(f"{rule}: {self.names[arm]!r} has {pending:,} pending, not {times:,}")
 
 
-def _origin(rewards: Totals, old: float) -> float:
-    """What to subtract from rewards, as in `Bandit.origin`. It stays at `old` while that loses few digits."""
-    means = np.where(rewards.count > 0, rewards.mean, -np.inf)
-    best = means.argmax()
-    top, below = means[best], means[means < means[best]].max(initial=-np.inf)
-    gap = top - below if below > -np.inf else 0.0
-    spread = max(gap, math.sqrt(rewards.squares[best] / max(rewards.count[best] - 1, 1)))
-    if spread == 0:
-        return old
-    grid = 2.0 ** math.ceil(math.log2(64 * spread))
-    origin = float(grid * round(top / grid))
-    return origin if origin == 0 or abs(top - old) > 16 * grid else old
-
-
 def _taken_over(record: Record, data: Outcomes) -> Record:
     """`record` with a file's outcomes, whose arms come first among its own."""
     for column, known in zip((*record.totals, record.pending), (*data.moments(), data.pending), strict=True):
@@ -350,42 +334,3 @@ def _taken_over(record: Record, data: Outcomes) -> Record:
     record.binary = bool(np.isin(data.values, (0, 1)).all())
     record.history, record.orderly = None, False
     return record
-
-
-def _settings(arms: Any, budget: Any, better: Any, seed: Any) -> tuple[tuple[str, ...], int | None, str, int]:
-    names = _names("arms", arms)
-    if len(names) < 2:
-        raise ValueError(f'arms must be a list of at least two names, such as ["A", "B"], got {names!r}')
-    if len(set(names)) < len(names):
-        raise ValueError(f"arms must differ, but {Counter(names).most_common(1)[0][0]!r} is there twice")
-    return (
-        tuple(map(str, names)),
-        None if budget is None else checks.integer("budget", budget, low=1, high=MOST_STEPS),
-        checks.choice("better", better, SIGNS),
-        checks.seed("seed", seed),
-    )
-
-
-def _names(argument: str, value: Any) -> list[str]:
-    if isinstance(value, set | frozenset):
-        raise ValueError(f"{argument} must be in a fixed order, which a set lacks: pass sorted({argument})")
-    names = checks.items(argument, value, most=MOST_ARMS)
-    for name in names:
-        if not isinstance(name, str) or not name.strip():
-            raise ValueError(
-                f'{argument} takes names, which are text and not empty, such as "A": got {name!r}'
-            )
-    return names
-
-
-def _unless_default(method: Method | None) -> Method | None:
-    """None for the default method, so that its files still open when a release changes its settings."""
-    return None if method is None or describe(_checked(method)) == describe(auto_varde()) else method
-
-
-def _checked(method: Any) -> Method:
-    if not isinstance(method, Method):
-        raise ValueError(f"method must be a bandit method, such as bandit.auto_varde(), got {method!r}")
-    if method.as_run:
-        raise ValueError("as_run only reproduces the paper's experiments: use the method without it")
-    return method

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from varde_jax.bandit.live.learner import Frame, Learner
+from varde_jax.bandit.live.frame import Frame
+from varde_jax.bandit.live.learner import Learner
 from varde_jax.bandit.live.record import Record
 from varde_jax.bandit.live.standings import Totals
 from varde_jax.bandit.method import Method

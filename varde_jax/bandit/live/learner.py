@@ -1,40 +1,25 @@
 """A method taken one step at a time, in the simulator's own arithmetic and with its random streams."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
+from varde_jax.bandit.live import compiled
+from varde_jax.bandit.live.frame import Frame
 from varde_jax.bandit.live.standings import Totals
-from varde_jax.bandit.method import Arms, Method
+from varde_jax.bandit.method import Method
 from varde_jax.bandit.relabelling import at_arms
-from varde_jax.bandit.run import LABELS, METHOD_INIT, METHOD_STEPS, NO_VALID_ARM, as_arm, learn
-from varde_jax.core import table
+from varde_jax.bandit.run import NO_VALID_ARM
 from varde_jax.core.moments import BinaryMoments, Moments, RunningMoments, SummedMoments
 from varde_jax.core.random import Stream
-from varde_jax.core.tracing import Jitted, digest, is_ours, unchanging
+from varde_jax.core.tracing import digest, is_ours, unchanging
 from varde_jax.engine.batch import on_device
-
-_BLOCK = 1024
-"""The most picks that one compiled call makes."""
 
 _WITNESSED = 100
 """The pulls by which a user's method is recognised."""
-
-_OPEN = -1
-"""In place of an arm, a pull that the method is to choose."""
-
-
-class Frame(NamedTuple):
-    """How a learner holds its numbers. With `binary`, rewards are 0 or 1 and moments are two counts."""
-
-    budget: int
-    origin: float
-    binary: bool
-    float64: bool
 
 
 class Learner:
@@ -52,7 +37,7 @@ class Learner:
         kind = BinaryMoments if frame.binary else SummedMoments
         with self._precision():
             self._method = on_device(method)
-            labels, self._streams, self._arms, self._state = _start(
+            labels, self._streams, self._arms, self._state = compiled.start(
                 self._method, Stream.from_seed(seed), frame.origin, kind=kind, size=size, budget=frame.budget
             )
             self._method = at_arms(self._method, labels)
@@ -66,7 +51,7 @@ class Learner:
         """Whether the method can take over from moments alone."""
         try:
             with self._precision():
-                _resume.trace(self._method, self._streams, self._arms, 0.0)
+                compiled.resume.trace(self._method, self._streams, self._arms, 0.0)
         except ValueError:
             return False
         return self._ends is None
@@ -75,8 +60,8 @@ class Learner:
         """Trace the method's functions, so that a faulty one fails now and not halfway through a change."""
         shared, arm = (self._method, self._streams, self._arms, self._state), np.int32(0)
         with self._precision():
-            _select.trace(*shared)
-            _learn.trace(self._method, self._arms, self._state, arm, 0.0)
+            compiled.select.trace(*shared)
+            compiled.learn_from.trace(self._method, self._arms, self._state, arm, 0.0)
 
     @property
     def planned_until(self) -> int:
@@ -103,13 +88,13 @@ class Learner:
                 moments = SummedMoments(counts, *(jnp.asarray(part.astype(dtype)) for part in parts))
             self.step = int(count.sum())
             self._arms = self._arms.replace(moments=moments, step=jnp.asarray(np.int32(self.step)))
-            self._state = _resume(self._method, self._streams, self._arms, rewards.skew)
+            self._state = compiled.resume(self._method, self._streams, self._arms, rewards.skew)
 
     def learn(self, arm: int, reward: float) -> None:
         """Count a reward, update the method, and end any phase that is then over."""
         with self._precision():
             centred = float(reward - self.frame.origin)
-            self._arms, self._state = _learn(
+            self._arms, self._state = compiled.learn_from(
                 self._method, self._arms, self._state, self._places[arm], centred
             )
         self.step += 1
@@ -118,7 +103,7 @@ class Learner:
     def select(self) -> int:
         """The method's choice."""
         with self._precision():
-            choice = _select(self._method, self._streams, self._arms, self._state)
+            choice = compiled.select(self._method, self._streams, self._arms, self._state)
         return self._named(np.asarray(choice)[None])[0]
 
     def look_ahead(self, rewards: Totals, queue: Sequence[int], picks: int) -> list[int]:
@@ -130,16 +115,16 @@ class Learner:
         if not queue and picks == 1:
             return [self.select()]
         _, mean, squares, variance = self._expected(rewards)
-        steps = np.append(self._places[np.array(queue, int)], np.full(picks, _OPEN)).astype(np.int32)
+        steps = np.append(self._places[np.array(queue, int)], np.full(picks, compiled.OPEN)).astype(np.int32)
         with self._precision():
             arms = self._arms.replace(moments=RunningMoments(self._arms.count, mean, squares))
             carry, expected = (
                 (arms, self._state),
                 (mean, np.sqrt(variance if variance.any() else variance + 1)),
             )
-            for block in np.split(steps, range(_BLOCK, len(steps), _BLOCK)):
-                padded = np.pad(block, (0, _BLOCK - len(block)))
-                carry, chosen = _look_ahead(
+            for block in np.split(steps, range(compiled.BLOCK, len(steps), compiled.BLOCK)):
+                padded = np.pad(block, (0, compiled.BLOCK - len(block)))
+                carry, chosen = compiled.look_ahead(
                     self._method, self._streams, carry, expected, padded, np.int32(len(block))
                 )
                 block[:] = np.asarray(chosen)[: len(block)]
@@ -157,16 +142,18 @@ class Learner:
             known = RunningMoments(count.astype(np.int32), mean, squares), variance, rewards.skew
             # Until some arm's rewards vary, nothing tells one allocation from another.
             floor = np.int32(least if variance.any() else np.iinfo(np.int32).max)
-            for done in range(0, picks, _BLOCK):
-                size = np.int32(min(picks - done, _BLOCK))
-                pulls, block = _spread(self._method, self._streams, self._arms, known, pulls, size, floor)
+            for done in range(0, picks, compiled.BLOCK):
+                size = np.int32(min(picks - done, compiled.BLOCK))
+                pulls, block = compiled.spread(
+                    self._method, self._streams, self._arms, known, pulls, size, floor
+                )
                 chosen += self._named(np.asarray(block)[:size])
         return chosen
 
     def recommend(self) -> int:
         """The method's answer."""
         with self._precision():
-            answer = _recommend(self._method, self._arms, self._state)
+            answer = compiled.recommend(self._method, self._arms, self._state)
         return self._named(np.asarray(answer)[None])[0]
 
     @unchanging()
@@ -178,8 +165,11 @@ class Learner:
         trial = Learner(self._given, size, 0, self.frame._replace(origin=0.0))
         with self._precision():
             seen = trial._method, trial._arms, trial._state
-            traces = [_select.trace(seen[0], trial._streams, *seen[1:]), _recommend.trace(*seen)]
-            traces.append(_learn.trace(*seen, arm, 0.0))
+            traces = [
+                compiled.select.trace(seen[0], trial._streams, *seen[1:]),
+                compiled.recommend.trace(*seen),
+            ]
+            traces.append(compiled.learn_from.trace(*seen, arm, 0.0))
             program = digest([[each.jaxpr for each in traces], jax.tree.leaves(self._method), trial.arrays()])
         choices, last = [], self.frame.budget if self._ends is None else self._ends[-1]
         for step in range(min(_WITNESSED, self.frame.budget, last)):
@@ -187,12 +177,12 @@ class Learner:
             reward = (step * step * 0.618 + chosen * 0.382) % 1
             trial.learn(chosen, round(reward) if self.frame.binary else reward)
             with self._precision():  # an early answer may be no arm, which is no fault
-                choices += [chosen, int(_recommend(trial._method, trial._arms, trial._state))]
+                choices += [chosen, int(compiled.recommend(trial._method, trial._arms, trial._state))]
         return {"program": program, "choices": choices}
 
     def arrays(self) -> list[np.ndarray]:
         """All that changes from step to step."""
-        return [np.asarray(_bits(leaf)) for leaf in jax.tree.leaves((self._arms, self._state))]
+        return [np.asarray(compiled.bits(leaf)) for leaf in jax.tree.leaves((self._arms, self._state))]
 
     def restore(self, arrays: Sequence[Any]) -> None:
         """The inverse of `arrays`."""
@@ -200,7 +190,7 @@ class Learner:
         with self._precision():
             restored = [
                 jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
-                if _is_key(leaf)
+                if compiled.is_key(leaf)
                 else jnp.asarray(array)
                 for leaf, array in zip(leaves, arrays, strict=True)
             ]
@@ -226,99 +216,9 @@ class Learner:
         if self._ends is not None:
             for phase in range(*np.searchsorted(self._ends, [self.step, self.step + 1])):
                 with self._precision():
-                    self._state = _end_phase(self._method, self._arms, self._state, np.int32(phase))
+                    self._state = compiled.end_phase(self._method, self._arms, self._state, np.int32(phase))
 
     def _named(self, choices: np.ndarray) -> list[int]:
         if choices.min() < 0 or choices.max() >= len(self.labels):
             raise ValueError(NO_VALID_ARM)
         return self.labels[choices].tolist()
-
-
-def _is_key(leaf: Array) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _bits(leaf: Array) -> Array:
-    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
-
-
-def _strong(tree: Any) -> Any:
-    """`tree` with no weak types, which would compile each function a second time."""
-    return jax.tree.map(
-        lambda leaf: leaf if _is_key(leaf) else leaf.astype(leaf.dtype), jax.tree.map(jnp.asarray, tree)
-    )
-
-
-@Jitted
-def _start(method: Method, root: Stream, origin: Array, *, kind: Any, size: int, budget: int) -> Any:
-    run = root.at(0, 0)
-    labels = table.permutation(run.at(LABELS), size) if method.relabel else jnp.arange(size, dtype=jnp.int32)
-    arms = Arms(kind.empty((size,)), origin, jnp.int32(0), budget, size)
-    streams = run.at(METHOD_INIT), run.at(METHOD_STEPS)
-    return labels, streams, *_strong((arms, at_arms(method, labels).init(arms, streams[0].key())))
-
-
-@Jitted
-def _resume(method: Method, streams: Any, arms: Arms, skew: Array) -> Any:
-    return _strong(method.resume(arms.replace(skew=_strong(skew)), streams[0].key()))
-
-
-@Jitted
-def _select(method: Method, streams: Any, arms: Arms, state: Any) -> Array:
-    return as_arm("select", method.select(state, arms, streams[1].at(arms.step).key()))
-
-
-@Jitted
-def _learn(method: Method, arms: Arms, state: Any, arm: Array, reward: Array) -> Any:
-    moments, state = learn(method, state, arms, arm, table.read(arms.moments, arm), _strong(reward))
-    return arms.replace(moments=moments, step=arms.step + 1), _strong(state)
-
-
-@Jitted
-def _end_phase(method: Method, arms: Arms, state: Any, phase: Array) -> Any:
-    return _strong(method.end_phase(state, arms, phase))
-
-
-@Jitted
-def _recommend(method: Method, arms: Arms, state: Any) -> Array:
-    return as_arm("recommend", method.recommend(state, arms))
-
-
-@Jitted
-def _look_ahead(
-    method: Method, streams: Any, carry: Any, expected: Any, block: Array, size: Array
-) -> tuple[Any, Array]:
-    mean, deviation = expected
-
-    def pull(index: Array, loop: tuple[Any, Array]) -> tuple[Any, Array]:
-        (arms, state), block = loop
-        arm = jnp.where(block[index] == _OPEN, _select(method, streams, arms, state), block[index])
-        reward = mean[arm] + jnp.where(arms.count[arm] % 2, -deviation[arm], deviation[arm])
-        return _learn(method, arms, state, arm, reward), block.at[index].set(arm)
-
-    return lax.fori_loop(0, size, pull, (carry, block))
-
-
-@Jitted
-def _spread(
-    method: Method,
-    streams: Any,
-    arms: Arms,
-    known: Any,
-    pulls: Array,
-    picks: Array,
-    least: Array,
-) -> tuple[Array, Array]:
-    moments, variance, skew = known
-
-    def pick(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        pulls, chosen = carry
-        squares = moments.squares + variance * jnp.maximum(pulls - jnp.maximum(moments.count, 1), 0)
-        expected = RunningMoments(pulls, moments.mean, squares)
-        imagined = arms.replace(moments=expected, step=pulls.sum(dtype=jnp.int32))
-        state = _resume(method, streams, imagined, skew)
-        choice = _select(method, streams, imagined, state)
-        choice = jnp.where(pulls.min() < least, pulls.argmin().astype(jnp.int32), choice)
-        return pulls.at[choice].add(1), chosen.at[index].set(choice)
-
-    return lax.fori_loop(0, picks, pick, (pulls, jnp.zeros(_BLOCK, jnp.int32)))

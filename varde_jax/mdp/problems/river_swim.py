@@ -3,7 +3,7 @@
 import numpy as np
 
 from varde_jax.core import checks
-from varde_jax.mdp.problems.tabular import MDP, MOST_STATES, from_outcomes
+from varde_jax.mdp.problems.mdp import MDP, MOST_STATES, from_outcomes
 
 LEFT, RIGHT, SWITCH = range(3)
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from varde_jax.core import checks
 from varde_jax.core.checks import LARGEST_REWARD
-from varde_jax.mdp.problems.tabular import MDP, ROW_TOLERANCE, from_outcomes
+from varde_jax.mdp.dynamics import ROW_TOLERANCE
+from varde_jax.mdp.problems.mdp import MDP, from_outcomes
 
 
 def from_gymnasium(

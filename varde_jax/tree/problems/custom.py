@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from varde_jax.core import checks
+from varde_jax.core import checks, returned
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
 from varde_jax.tree.environment import (
@@ -41,13 +41,8 @@ class Custom(Environment):
     def legal(self, state: Any) -> Array:
         if self.rule is None:
             return jnp.ones(self.actions, bool)
-        mask = jnp.asarray(self.rule(state, *self._extra))
-        if mask.shape != (self.actions,) or mask.dtype != bool:
-            raise ValueError(
-                f"legal must return one bool for each of the {self.actions} actions, got {mask.dtype} of "
-                f"shape {mask.shape}"
-            )
-        return mask
+        rule = f"legal must return one bool for each of the {self.actions} actions"
+        return returned.array(rule, self.rule(state, *self._extra), (self.actions,), bool)
 
     def noise(self, draw: Callable[[int], Stream]) -> Stream:
         return draw(0)
@@ -185,16 +180,7 @@ def _arrays(name: str, value: Any) -> Any:
 def _like(name: str, state: Any, model: Any) -> Any:
     """`state` as arrays, if it has the structure and shapes of `model`."""
     state = _arrays(name, state)
-    ours: Any = jax.tree.structure(state)
-    theirs = jax.tree.structure(model)
-    if ours != theirs:
-        raise ValueError(f"{name} must have the structure of start, {theirs}, got {ours}")
-    for (path, leaf), other in zip(jax.tree.leaves_with_path(state), jax.tree.leaves(model), strict=True):
-        if leaf.shape != other.shape:
-            raise ValueError(
-                f"{name} must have the shapes of start, but start{jax.tree_util.keystr(path)} has shape "
-                f"{other.shape}, got {leaf.shape}"
-            )
+    returned.like(f"{name} must have the structure and the shapes of start", state, model)
     return state
 
 

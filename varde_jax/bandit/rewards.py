@@ -1,0 +1,78 @@
+"""What a run needs of a bandit."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from jax import Array
+
+from varde_jax.core import checks, precision
+from varde_jax.core.moments import Moments, SummedMoments
+from varde_jax.core.protocol import Problem
+from varde_jax.core.random import Stream
+
+
+class Rewards(Problem):
+    """K arms. `means` holds their true means, [K]."""
+
+    moments: ClassVar[type[Moments]] = SummedMoments
+    means: Any
+
+    def sample(self, arm: Array, noise: Stream) -> Array:
+        """One reward of an arm."""
+        raise NotImplementedError
+
+    def lowered(self, origin: Any) -> Self:
+        """The bandit whose rewards are lower by `origin`."""
+        raise NotImplementedError
+
+    @property
+    def deviations(self) -> Any:
+        """The standard deviation of each arm, or 0 where that is not known."""
+        return np.zeros(len(self.means))
+
+    def resolved(self, dtype: Any) -> Any:
+        """For each arm, whether `dtype` keeps the digits of its rewards' noise."""
+        return precision.resolves(dtype, self.deviations, self.means)
+
+    def gaps(self) -> Any:
+        """Each arm's distance from the best mean. Means that differ by a rounding are equally best."""
+        xp = checks.numerics(self.means)
+        gaps, sizes = self.means.max() - self.means, abs(self.means) + self._rounding_scale
+        return xp.where(gaps <= 4 * xp.spacing(xp.maximum(sizes, sizes[self.means.argmax()])), 0, gaps)
+
+    def origin(self) -> Any:
+        """A round number near the best rewards, or 0 unless they are far from zero for their spread.
+
+        Runs work on rewards less this origin, so float32 spends its digits on what decides the answer. It is a
+        multiple of a large power of two, so that rewards such as 0.5 stay exact.
+        """
+        xp = checks.numerics(self)
+        spread = xp.maximum(self._least_gap(), xp.asarray(self.deviations)[self.means.argmax()])
+        grid = 2.0 ** xp.ceil(xp.log2(xp.where(spread > 0, 64 * spread, 1)))
+        return grid * xp.round(self.means.max() / grid)
+
+    def likelihood_slopes(self, moments: Moments, outcomes: Any) -> dict[str, Array]:
+        """The derivative of a run's log-likelihood in each field that has one.
+
+        Args:
+            moments: Each arm's moments.
+            outcomes: For categorical arms, how often each arm paid each value.
+        """
+        return {}
+
+    def empty_outcomes(self) -> Any:
+        """What `likelihood_slopes` needs beside the moments, before any pull."""
+        return None
+
+    def with_outcome(self, outcomes: Any, arm: Array, noise: Stream) -> Any:
+        """`outcomes` with one more pull."""
+        return outcomes
+
+    @property
+    def _rounding_scale(self) -> Any:
+        """The size of the terms from which each mean was summed, if it was."""
+        return 0.0
+
+    def _least_gap(self) -> Any:
+        gaps = self.gaps()
+        return checks.numerics(self).where(gaps > 0, gaps, gaps.max()).min()

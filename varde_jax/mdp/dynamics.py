@@ -1,0 +1,116 @@
+"""What a run needs of an MDP: its tables, a step, and its exact solution."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from varde_jax.core import checks, table
+from varde_jax.core.protocol import Problem
+from varde_jax.core.pytree import static
+from varde_jax.core.random import Stream
+from varde_jax.mdp.solvers import solution
+from varde_jax.mdp.solvers.policy_iteration import Layout, SparseModel
+
+ROW_TOLERANCE = 1e-5
+
+_FEW = 8
+
+
+class Dynamics(Problem):
+    """S states and A actions. Each pair has at most K outcomes, so few successors take little time and room.
+
+    Attributes:
+        layout: The next state of each outcome, as `layout.successors`, [S, A, K].
+        probabilities: The chance of each outcome, [S, A, K].
+        cumulative: Their running sums, [S, A, K].
+        rewards: The mean rewards, [S, A].
+        reward_noise: `"bernoulli"`, `"gaussian"`, `"exact"`, or `"outcome"` where each outcome has its
+            reward.
+        noise_table: The Gaussian standard deviations [S, A], the outcomes' rewards [S, A, K], or None.
+        discount: γ.
+        start: The first state of every run.
+        scored: The states over which a policy is judged, [S].
+    """
+
+    layout: Layout
+    probabilities: Any
+    cumulative: Any
+    rewards: Any
+    reward_noise: str = static()
+    noise_table: Any
+    discount: Any
+    start: Any
+    scored: Any
+
+    @property
+    def states(self) -> int:
+        return self.rewards.shape[0]
+
+    @property
+    def actions(self) -> int:
+        return self.rewards.shape[1]
+
+    @property
+    def transitions(self) -> np.ndarray:
+        """The dense kernel, [S, A, S]."""
+        kernel = np.zeros((self.states, self.actions, self.states))
+        state, action, _ = np.indices(self.probabilities.shape, sparse=True)
+        np.add.at(kernel, (state, action, self.layout.successors), self.probabilities)
+        return kernel
+
+    @property
+    def _model(self) -> SparseModel:
+        return SparseModel(self.rewards, 1 - self.discount, self.probabilities, self.layout)
+
+    def solve(self) -> solution.Solution:
+        """The optimal values, an optimal policy and every action's gap, in float64."""
+        return solution.solve(self._model)
+
+    def values(self, policy: Any) -> np.ndarray:
+        """The exact value of each state under `policy`.
+
+        Args:
+            policy: An action for each state, [S], or each action's chance, [..., S, A]. The second is the
+                form of the recorded metric `policy`, and gives values [..., S].
+        """
+        policy, shape = checks.array("policy", policy, ndim=None, low=0), self.rewards.shape
+        if policy.shape == shape[:1]:
+            checks.refuse("policy", policy, policy % 1 != 0, "must be a whole number")
+            checks.refuse("policy", policy, policy >= self.actions, f"must be at most {self.actions - 1}")
+            policy = policy[:, None] == np.arange(self.actions)
+        if policy.shape[-2:] != shape:
+            raise ValueError(
+                f"policy must give an action for each of {self.states:,} states, or end in axes "
+                f"[states, actions] = {shape}, got shape {policy.shape}"
+            )
+        sums = policy.sum(axis=-1)
+        checks.refuse("policy", sums, np.abs(sums - 1) > ROW_TOLERANCE, "must sum to 1 over the actions")
+        tables = (policy / sums[..., None]).reshape(-1, *shape)
+        return np.reshape([solution.policy_values(self._model, each) for each in tables], sums.shape)
+
+    def sample(self, pair: Array, noise: Stream) -> tuple[Array, Array, Array]:
+        """The reward, next state and outcome of one step. The two halves of `noise` are independent draws."""
+        width = self.cumulative.shape[2]
+        outcome = self._outcome(pair, noise.uniform())
+        reward, other = table.read(self.rewards.ravel(), pair), Stream(noise.low, noise.high)
+        if self.reward_noise == "bernoulli":
+            reward = (other.uniform() < reward).astype(float)
+        elif self.reward_noise == "gaussian":
+            reward += table.read(self.noise_table.ravel(), pair) * other.normal()
+        elif self.reward_noise == "outcome":
+            reward = table.read(self.noise_table.ravel(), pair * width + outcome)
+        return reward, table.read(self.layout.successors.ravel(), pair * width + outcome), outcome
+
+    def _outcome(self, pair: Array, draw: Array) -> Array:
+        """The first whose cumulative probability passes `draw`: by counting if there are few, and else by bisection."""
+        left = self.cumulative.shape[2]
+        if left <= _FEW:
+            return jnp.sum(table.read(self.cumulative.reshape(-1, left), pair)[:-1] <= draw, dtype=jnp.int32)
+        first = index = pair * left
+        while left > 1:
+            half = left // 2
+            passed = table.read(self.cumulative.ravel(), index + (half - 1)) <= draw
+            index, left = jnp.where(passed, index + half, index), left - half
+        return index - first
