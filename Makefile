@@ -6,7 +6,7 @@ CUDA_VENV ?= .venv-cuda
 RUN := $(if $(OFFLINE),$(PYTHON),$(VENV)/bin/python) -m
 installed = $(if $(OFFLINE),,$(VENV)/.installed$(1))
 
-.PHONY: run test test-full lint bench bench-gpu check-cuda reference
+.PHONY: run test test-full lint bench bench-gpu check-cuda docs
 
 run: $(call installed)
 	$(RUN) varde_jax reproduce bandits --runs 20000 --out results
@@ -33,8 +33,8 @@ check-cuda:
 	$(MAKE) VENV=$(CUDA_VENV) $(CUDA_VENV)/.installed-check-cuda
 	$(CUDA_VENV)/bin/python -m experiments.cuda $(PART)
 
-reference: $(call installed)
-	$(RUN) docs.build_reference
+docs: $(call installed,-docs)
+	$(RUN) zensical build --clean --strict
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -11,7 +11,7 @@ from varde_jax.cli.main import main
 ROOT = Path(__file__).parent.parent
 PAGES = {
     page.name: blocks
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
     if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S))
 }
 
@@ -39,7 +39,7 @@ def test_links_lead_somewhere():
 
     broken = [
         f"{page.name}: {path}#{anchor}"
-        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+        for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
         for path, anchor in re.findall(
             r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")
         )

@@ -85,5 +85,10 @@ def test_the_public_surface_is_the_pinned_one():
     assert list(surface()) == PINNED.read_text(encoding="utf-8").splitlines()
 
 
+def test_the_reference_has_every_public_module():
+    page = (PINNED.parents[1] / "docs" / "reference.md").read_text(encoding="utf-8").splitlines()
+    assert {f"::: varde_jax.{path}".rstrip(".") for path in MODULES} <= set(page)
+
+
 if __name__ == "__main__":
     PINNED.write_text("".join(f"{line}\n" for line in surface()), encoding="utf-8")

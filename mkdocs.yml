@@ -1,0 +1,41 @@
+site_name: varde_jax
+use_directory_urls: false
+
+theme:
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+
+nav:
+  - index.md
+  - getting-started.md
+  - choosing.md
+  - Problems and methods: [bandits.md, tree-search.md, policy-identification.md, extending.md]
+  - Experiments: [simulating.md, studies.md, rare-errors.md, gradients.md, real-data.md, gpu.md]
+  - The paper: [paper.md, reproducing.md]
+  - Details: [reference.md, file-formats.md, speed.md, architecture.md]
+
+markdown_extensions:
+  - pymdownx.betterem: {smart_enable: all}  # V* and m_L are mathematics
+  - pymdownx.highlight
+  - pymdownx.superfences:
+      custom_fences:
+        - {name: math, class: math, format: !!python/name:docs.formulas.render ""}
+  - tables
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options: {warnings: false}
+            docstring_section_style: list
+            heading_level: 2
+            merge_init_into_class: true
+            members_order: alphabetical
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
