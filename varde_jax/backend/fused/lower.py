@@ -1,5 +1,6 @@
 """Pass 4: a block as LLVM's text. This decides what is stored and when memory may be written in place."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from varde_jax.backend.fused import rules
@@ -11,6 +12,8 @@ from varde_jax.backend.fused.text import literal
 
 _CHEAP = 2
 """The most instructions that are repeated for each reader of an entry, rather than store it."""
+
+_VIEWS = ("slice", "reshape", "transpose", "broadcast_in_dim")
 
 _DEEPEST = 100
 """The most operations that wait in one array. Reading it recurses through them."""
@@ -37,6 +40,7 @@ class Scope:
         self, b: Builder, block: Block, arrays: dict[Value, Array], owned: Iterable[Buffer] = ()
     ) -> None:
         self.b, self.block, self.arrays, self.owned = b, block, dict(arrays), set(owned)
+        self._readers: dict[Value, list[Operation]] = defaultdict(list)
         self._dying: set[Value] = set()  # those that the operation at hand is the last to read
         for value in block.captured():
             if value not in self.arrays:
@@ -48,6 +52,9 @@ class Scope:
     def run(self) -> list[Array]:
         """Write the operations, and return the outputs."""
         reads = [each.reads() for each in self.block.operations]
+        for operation, values in zip(self.block.operations, reads, strict=True):
+            for value in values:
+                self._readers[value].append(operation)
         last = {value: place for place, values in enumerate([*reads, self.block.outputs]) for value in values}
         self.arrays = {value: array for value, array in self.arrays.items() if value in last}
         for place, (operation, values) in enumerate(zip(self.block.operations, reads, strict=True)):
@@ -89,7 +96,19 @@ class Scope:
         own = operation.name == "take" and any(
             self.b.layouts[x] != Layout.SHARED for x in operation.inputs[1:]
         )
-        return len(array.work) > _DEEPEST or (own and bool(array.work))
+        return len(array.work) > _DEEPEST or (
+            own and bool(array.work) and not self._is_read_in_pieces(operation.outputs[0])
+        )
+
+    def _is_read_in_pieces(self, value: Value) -> bool:
+        """Whether only small views of it are used, as when a record's fields are unpacked. The rest is never loaded."""
+        return value.size <= FEW or (
+            value not in self.block.outputs
+            and all(
+                each.name in _VIEWS and self._is_read_in_pieces(each.outputs[0])
+                for each in self._readers[value]
+            )
+        )
 
     def _sharing(self, value: Value) -> list[Value]:
         """`value`, and the other waiting arrays that would repeat much of its work."""

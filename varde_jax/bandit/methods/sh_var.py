@@ -58,7 +58,7 @@ class VarianceHalving(Method):
 
     def update(self, state: HalvingState, arms: Arms, pull: Pull) -> HalvingState:
         place, (active, moments) = state.places[pull.arm], state.phase
-        moments = table.write(moments, place, moments[place].add(pull.centred_reward))
+        moments = table.write(moments, place, table.read(moments, place).add(pull.centred_reward))
         ended = arms.step % max(arms.budget // _phases(arms.size), 1) == 0
         return state._replace(phase=lax.cond(ended, _cut, lambda phase: phase, Phase(active, moments)))
 
