@@ -197,7 +197,7 @@ def test_a_full_disk_harms_no_earlier_result(tmp_path, monkeypatch):
     [
         lambda data: b"",
         lambda data: data[:-99],
-        lambda data: data[:5000] + b"\x01" + data[5001:],
+        lambda data: data[:100] + bytes([data[100] ^ 1]) + data[101:],
         lambda data: b"text",
     ],
     ids=["empty", "cut short", "one byte", "not a zip"],
@@ -212,6 +212,17 @@ def test_a_damaged_cell_is_named_and_redone_alone(tmp_path, played, damage):
     played.clear()
     assert_same_study(run(tmp_path), whole)
     assert played == [range(1100)]
+
+
+def test_no_damaged_byte_changes_a_result_unnoticed(tmp_path):
+    whole, cell = run(tmp_path), tmp_path / "cells" / "00001.npz"
+    data = cell.read_bytes()
+    for place in range(0, len(data), 37):
+        cell.write_bytes(data[:place] + bytes([data[place] ^ 0x55]) + data[place + 1 :])
+        try:
+            assert_same_study(vj.load_study(tmp_path), whole)
+        except ValueError as error:
+            assert "00001.npz is damaged" in str(error)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -110,6 +111,10 @@ class Folder:
             return None, None
         with _reading(path, "delete it, and running the study again redoes that cell alone"):
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                if (
+                    damaged := arrays.zip.testzip()
+                ):  # first, since NumPy parses a header before its checksum is met
+                    raise ValueError(f"the checksum of {damaged} is wrong")
                 about = json.loads(arrays["about"].item())
                 tallies = {name: _tally_of(name, arrays, about) for name in about["recorded"]}
             if about["labels"] != labels:
@@ -185,5 +190,6 @@ def _reading(path: Path, advice: str) -> Iterator[None]:
         RuntimeError,
         OSError,
         zipfile.BadZipFile,
+        zlib.error,
     ) as error:
         raise ValueError(f"{path} is damaged or unreadable ({error}): {advice}") from error
