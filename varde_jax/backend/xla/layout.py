@@ -36,7 +36,9 @@ class Value(NamedTuple):
                 else jnp.moveaxis(self.array, self.axis, axis)
             )
         shape = (runs, *self.shape) if axis == FIRST else (*self.shape, runs)
-        return lax.broadcast_in_dim(self.array, shape, np.arange(len(self.shape)) + (axis == FIRST))
+        return lax.broadcast_in_dim(
+            self.array, shape, [each + (axis == FIRST) for each in range(len(self.shape))]
+        )
 
 
 def fence(array: Array, on_cpu: bool) -> Array:

@@ -83,7 +83,8 @@ class AutoVarDE(Method):
         margins = jnp.minimum(gap * coolness * lax.rsqrt(squared_error), _SETTLED)
         is_leader = jnp.arange(arms.size) == leader
         squared = jnp.where(is_leader, 0, jax.grad(smooth_regret)(margins) ** 2)
-        squared = 1.0 if self.ablation == "variance_only" else jnp.where(is_leader, squared.sum(), squared)
+        squared = jnp.where(is_leader, squared.sum(), squared)
+        squared = jnp.ones(arms.size) if self.ablation == "variance_only" else squared
 
         scores = jnp.where(arms.count < 2, 1e30 * (2 - arms.count), squared * score(1.0, variance, count))
         return table.argmax(jnp.where(pooled > 0, scores, -arms.count))

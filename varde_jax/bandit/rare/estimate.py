@@ -116,6 +116,7 @@ def rare_error(
         )
 
     centred, pilot = job.run.problem, min(runs * 7 // 100, _LONGEST_PILOT)
+    assert isinstance(centred, Bandit)
     job = replace(
         job, checkpoints=(job.run.budget - mixtures.last_pulls(centred, job.run.budget), job.run.budget)
     )

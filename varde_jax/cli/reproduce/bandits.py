@@ -3,13 +3,11 @@
 import argparse
 import math
 
-from matplotlib.figure import Figure
-
-from varde_jax import plot
 from varde_jax.cli import common
 from varde_jax.paper import bandits as paper
+from varde_jax.report import paper as figures
 from varde_jax.report import tables
-from varde_jax.stats.estimate import Estimate, of_share
+from varde_jax.stats.estimate import Estimate
 from varde_jax.study.running import run_study
 
 Errors = dict[str, dict[str, Estimate]]
@@ -50,7 +48,7 @@ def run(options: argparse.Namespace) -> None:
             "low": error.low,
             "high": error.high,
             "published_percent": paper.PUBLISHED[method][instance],
-            "published_stderr": _published(method, instance).stderr,
+            "published_stderr": figures.published(method, instance).stderr,
             "z": _distance(error.mean, paper.PUBLISHED[method][instance], options.runs),
         }
         for method, row in errors.items()
@@ -72,27 +70,10 @@ def run(options: argparse.Namespace) -> None:
     print(f"\n{len(rows) - len(far)} of {len(rows)} cells are within 3 standard errors of the difference.")
     print("* marks the others. The paper's Bernoulli SH cells depend on how one sort orders ties.\n")
     tables.write_csv(options.out / "bandits.csv", rows)
-    tables.write_figure(options.out / "bandits.png", _figure(errors))
-
-
-def _published(method: str, instance: str) -> Estimate:
-    return of_share(paper.PUBLISHED[method][instance] / 100, paper.PUBLISHED_RUNS).scaled(100)
+    tables.write_figure(options.out / "bandits.png", figures.bandit_errors(errors))
 
 
 def _distance(ours: float, published: float, runs: int) -> float:
     """The difference of two percentages, in its standard errors if they share one true value."""
     pooled = (ours * runs + published * paper.PUBLISHED_RUNS) / (runs + paper.PUBLISHED_RUNS)
     return (ours - published) / math.sqrt(pooled * (100 - pooled) * (1 / runs + 1 / paper.PUBLISHED_RUNS))
-
-
-def _figure(errors: Errors) -> Figure:
-    figure = Figure(figsize=(12, 4.8), layout="constrained")
-    for ax, instance in zip(figure.subplots(1, len(_INSTANCES), sharey=True), _INSTANCES, strict=True):
-        groups = {
-            "varde_jax": {method: row[instance] for method, row in errors.items()},
-            "published": {method: _published(method, instance) for method in errors},
-        }
-        plot.intervals(groups, ax=ax).set(title=instance, xlabel="error (%), with 95% interval")
-    for ax in figure.axes[:-1]:
-        ax.get_legend().remove()  # type: ignore[union-attr]
-    return figure

@@ -1,32 +1,27 @@
 """The paper's MDP figure: the value proximity of 8 agents on 10 rivers, with learning curves."""
 
 import argparse
-import math
 from collections.abc import Iterable
 from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 from tqdm import tqdm
 
-from varde_jax import mdp, plot
+from varde_jax import mdp
 from varde_jax.cli import common
 from varde_jax.engine.result import Result
 from varde_jax.engine.simulation import simulate
 from varde_jax.mdp.methods.mdp_nas import Navigator
 from varde_jax.mdp.methods.mf_bpi import MFBPI
 from varde_jax.paper import policy as paper
+from varde_jax.report import paper as figures
 from varde_jax.report import tables
+from varde_jax.report.paper import Results
 from varde_jax.stats.estimate import Estimate
 
 SMALL = ("R5", "R10", "F3", "F5")
 """The environments on which the costly agents run by default."""
 
 _CURVE_POINTS = 25
-
-Results = dict[str, dict[str, Result]]
-"""By environment, and then by agent."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,8 +77,8 @@ def run(options: argparse.Namespace) -> None:
         print(f"Left out {len(left_out)} of {len(cells)} cells: {who} on {where}. Add --all to run them.\n")
     tables.write_csv(options.out / "policy.csv", _rows(results, curves=False))
     tables.write_csv(options.out / "policy-curves.csv", _rows(results, curves=True))
-    tables.write_figure(options.out / "policy.png", _final_figure(results, agents))
-    tables.write_figure(options.out / "policy-curves.png", _curves_figure(results, agents))
+    tables.write_figure(options.out / "policy.png", figures.river_proximities(results, agents))
+    tables.write_figure(options.out / "policy-curves.png", figures.river_curves(results, agents))
 
 
 def _is_costly(agent: mdp.Method) -> bool:
@@ -118,46 +113,3 @@ def _rows(results: Results, *, curves: bool) -> list[dict[str, Any]]:
         for index, step in enumerate(result.checkpoints)
         if curves or step == result.budget
     ]
-
-
-def _panels(results: Results, height: float) -> tuple[Figure, dict[str, Axes]]:
-    columns = min(len(results), 5)
-    rows = math.ceil(len(results) / columns)
-    figure = Figure(figsize=(3 + 2.4 * columns, 0.6 + height * rows), layout="constrained")
-    panels = {name: figure.add_subplot(rows, columns, place) for place, name in enumerate(results, start=1)}
-    for name, ax in panels.items():
-        ax.set_title(
-            f"{'RiverSwim' if name[0] == 'R' else 'Forked RiverSwim'}({name[1:]})", fontsize="medium"
-        )
-    return figure, panels
-
-
-def _final_figure(results: Results, agents: Iterable[str]) -> Figure:
-    figure, panels = _panels(results, 2.8)
-    blank = Estimate(*[math.nan] * 4)  # keeps an agent's row where it was left out
-    for place, (name, ax) in enumerate(panels.items()):
-        column = results[name]
-        points = {
-            agent: column[agent].estimate("proximity") if agent in column else blank for agent in agents
-        }
-        plot.intervals({name: points}, ax=ax).set_xlim(-0.03, 1.03)
-        ax.tick_params(labelleft=place % 5 == 0)
-        for row, agent in enumerate(agents):
-            if agent not in column:
-                ax.text(0.5, row, "not run", ha="center", va="center", color="grey", fontsize="small")
-    figure.supxlabel("value proximity at the budget, with 95% interval", fontsize="medium")
-    return figure
-
-
-def _curves_figure(results: Results, agents: Iterable[str]) -> Figure:
-    figure, panels = _panels(results, 2.6)
-    blank = ([math.nan], Estimate(*[[math.nan]] * 4))  # keeps an agent's colour where it was left out
-    for name, ax in panels.items():
-        lines = {agent: (each.checkpoints, each.curve("proximity")) for agent, each in results[name].items()}
-        plot.bands({agent: lines.get(agent, blank) for agent in agents}, ax=ax).set_ylim(-0.03, 1.03)
-        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-        ax.get_legend().remove()  # type: ignore[union-attr]
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center", frameon=False)
-    figure.supxlabel("step", fontsize="medium")
-    figure.supylabel("value proximity, with 95% interval", fontsize="medium")
-    return figure

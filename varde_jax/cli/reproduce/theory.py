@@ -3,13 +3,10 @@
 import argparse
 from dataclasses import asdict
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from varde_jax import plot
 from varde_jax.cli import common
 from varde_jax.core import checks
-from varde_jax.paper.claims import STUDIES, Finding, Size
+from varde_jax.paper.claims import STUDIES, Size
+from varde_jax.report import paper as figures
 from varde_jax.report import tables
 
 
@@ -56,13 +53,4 @@ def run(options: argparse.Namespace) -> None:
         ]
         tables.write_csv(stem.with_suffix(".csv"), measurements)
         tables.write_csv(stem.with_name(f"{stem.name}-curves.csv"), points)
-        tables.write_figure(stem.with_suffix(".png"), _figure(finding))
-
-
-def _figure(finding: Finding) -> Figure:
-    figure = Figure(figsize=(1 + 5.5 * len(finding.panels), 4.2), layout="constrained")
-    figure.suptitle(f"Claim: {finding.claim}", fontsize="medium")
-    for ax, panel in zip(np.atleast_1d(figure.subplots(1, len(finding.panels))), finding.panels, strict=True):
-        plot.bands(panel.curves, ax=ax, marker="o").set(xlabel=panel.x, ylabel=panel.y)
-        ax.set(**{f"{axis}scale": "log" for axis in panel.log})
-    return figure
+        tables.write_figure(stem.with_suffix(".png"), figures.claim(finding))

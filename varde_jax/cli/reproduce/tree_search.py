@@ -2,23 +2,20 @@
 
 import argparse
 
-from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from varde_jax import plot
 from varde_jax.cli import common
 from varde_jax.core import checks
 from varde_jax.engine.job import MOST_STEPS
 from varde_jax.engine.result import Result
 from varde_jax.engine.simulation import simulate
 from varde_jax.paper import tree_search as paper
+from varde_jax.report import paper as figures
 from varde_jax.report import tables
+from varde_jax.report.paper import Results
 
 _DEFAULT_RUNS = {"synthetic_tree": 100, "frozen_lake": 32, "sailing": 16, "taxi": 16}
 _METHODS = list(paper.methods("taxi"))
-
-Results = dict[str, dict[str, Result]]
-"""By environment and then by method."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,9 +50,9 @@ def run(options: argparse.Namespace) -> None:
 
     _print_values(results, options)
     tables.write_csv(options.out / "tree-search.csv", _rows(results, options))
-    tables.write_figure(options.out / "tree-search.png", _value_figure(results))
+    tables.write_figure(options.out / "tree-search.png", figures.search_values(results))
     if "synthetic_tree" in results:
-        figure = _error_figure(results["synthetic_tree"])
+        figure = figures.search_estimates(results["synthetic_tree"])
         tables.write_figure(options.out / "tree-search-estimation-error.png", figure)
 
 
@@ -114,28 +111,3 @@ def _rows(results: Results, options: argparse.Namespace) -> list[dict[str, objec
         for metric, curve in ((metric, result.curve(metric)) for metric in result.metrics)
         for place, trials in enumerate(result.checkpoints)
     ]
-
-
-def _value_figure(results: Results) -> Figure:
-    columns = min(len(results), 2)
-    rows = -(-len(results) // columns)
-    figure = Figure(figsize=(5.5 * columns + 1, 3.8 * rows), layout="constrained")
-    for place, (name, row) in enumerate(results.items(), 1):
-        ax = plot.curves(row, "policy_value", ax=figure.add_subplot(rows, columns, place))
-        optimal = ax.axhline(_optimal_value(name), color="grey", linestyle="--", linewidth=1, label="optimal")
-        runs = next(iter(row.values())).runs
-        ax.set(title=f"{name.replace('_', ' ')}, {runs:,} runs", xlabel="trials")
-        ax.set(ylabel="policy value, with 95% interval")
-        ax.get_legend().remove()  # type: ignore[union-attr]
-    figure.legend(handles=[*ax.lines[: len(row)], optimal], loc="outside right upper", frameon=False)
-    return figure
-
-
-def _error_figure(results: dict[str, Result]) -> Figure:
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
-    ax = plot.curves(results, "estimate_abs_error", ax=figure.subplots())
-    ax.set(title="synthetic tree", xlabel="trials", ylabel="|root estimate − V*|, with 95% interval")
-    ax.set_ylim(bottom=0)
-    ax.get_legend().remove()  # type: ignore[union-attr]
-    figure.legend(loc="outside right upper", frameon=False)
-    return figure
