@@ -53,7 +53,7 @@ CASES = {
     "single number as done, got None": lambda: custom(lambda k, s, a: (s, 0.0, None)),
     "a bool as done": lambda: custom(lambda k, s, a: (s, False, 0.5)),
     "must have the structure and the shapes of start": lambda: custom(lambda k, s, a: ((s, s), 0.0, False)),
-    r"start\['x'\] has shape \(\), got \(2,\)": lambda: custom(
+    r"leaves 'x': shapes: \(2,\) != \(\)": lambda: custom(
         lambda k, s, a: ({"x": jnp.ones(2)}, 0, 0), {"x": 0}
     ),
     "one bool for each of the 2 actions": lambda: custom(legal=lambda state: jnp.ones(3, bool)),

@@ -24,4 +24,4 @@ def like(rule: str, tree: Any, model: Any) -> None:
     try:
         chex.assert_trees_all_equal_shapes(*jax.tree.map(jnp.asarray, (tree, model)))
     except AssertionError as error:
-        raise ValueError(f"{rule}: {str(error).partition('failed: ')[2]}") from None
+        raise ValueError(f"{rule}: {str(error).partition('failed: ')[2].strip()}") from None

@@ -22,6 +22,23 @@ Flags = tuple[bool, ...]
 
 _CHEAP = 6
 
+_ON_ANY_AXIS = {
+    *(
+        "argmax",
+        "argmin",
+        "cumsum",
+        "reduce_and",
+        "reduce_max",
+        "reduce_min",
+        "reduce_or",
+        "reduce_sum",
+        "sort",
+    ),
+    *("dynamic_slice", "dynamic_update_slice", "gather", "scatter", "scatter-add"),
+    *("pad", "rev", "slice", "split", "squeeze", "stack", "transpose", "unstack"),
+}
+"""The primitives that `vmap` is trusted to batch with the runs last. It gets all others as a plain `vmap` would."""
+
 _UNFUSED = ("jit", "custom_jvp_call", "scan", "while", "cond", "gather", "dynamic_slice", "scatter")
 """The equations whose outputs have a cost of their own."""
 
@@ -92,6 +109,8 @@ class Batch:
         with jax.named_scope(str(eqn.source_info.name_stack) or "run"):
             if name and (outputs := getattr(self, f"_{name}")(inputs, **parameters)) is not None:
                 return outputs
+        if eqn.primitive.name not in _ON_ANY_AXIS:
+            inputs = [x if x.axis is None else Value(x.at(FIRST, self._runs), FIRST) for x in inputs]
         axes = [self._axis(shape) for shape in shapes]
         arrays = jax.vmap(apply, [each.axis for each in inputs], axes)(*(each.array for each in inputs))
         return list(map(Value, arrays, axes))

@@ -208,6 +208,7 @@ _ENTRYWISE = """abs add add_any and ceil clamp convert_element_type div eq erf e
 
 RULES: dict[str, Callable[..., list[Value] | None]] = {
     **dict.fromkeys(_ENTRYWISE.split(), entrywise),
+    "bitcast_convert_type": lambda s, x: entrywise(s, x) if x.shape == s.shape else None,
     "broadcast_in_dim": broadcast,
     "reshape": reshape,
     "concatenate": concatenate,

@@ -52,8 +52,9 @@ class VarDE(IndexMethod):
     def select(self, state: Any, arms: Arms, key: Array) -> Array:
         if self._cached:
             return super().select(state, arms, key)
-        scores = self._score(jnp.log(jnp.abs(self.decision.influence(self._means(arms)))), arms)
-        return _best(jnp.where(arms.step < self.warm_start * arms.size, -arms.count, scores), state)
+        return _best(
+            jnp.where(arms.step < self.warm_start * arms.size, -arms.count, self.scores(arms)), state
+        )
 
     def recommend(self, state: Any, arms: Arms) -> Array:
         return (
@@ -70,6 +71,10 @@ class VarDE(IndexMethod):
             return self._score(0.0, arm)
         assert isinstance(self.decision, Separable)
         return self._score(self.decision.log_influence(self._means(arm)), arm)
+
+    def scores(self, arms: Arms) -> Array:
+        """Every arm's log score, from the gradient of the whole decision variable."""
+        return self._score(jnp.log(jnp.abs(self.decision.influence(self._means(arms)))), arms)
 
     @property
     def _cached(self) -> bool:
