@@ -15,7 +15,7 @@ test: $(call installed,-dev)
 	$(RUN) pytest -q -n auto --maxprocesses 8 --dist loadfile $(PART)
 
 test-full: $(call installed,-dev)
-	$(RUN) pytest -q -n auto --maxprocesses 8 --full $(PART)
+	$(RUN) pytest -q -n auto --maxprocesses 8 --dist worksteal --full $(PART)
 
 lint: $(call installed,-dev)
 	$(RUN) ruff check .

@@ -1,6 +1,6 @@
 """The fused back end against XLA: `python -m experiments.speed.back_ends [REVISION]`, on an idle machine.
 
-With a git revision, the comparison is with `simulate` as it was then. Each side has a process of its own.
+With a git revision, `simulate` as it was then joins in, from a process of its own.
 """
 
 import multiprocessing
@@ -17,7 +17,6 @@ import numpy as np
 import varde_jax as vj
 from experiments.speed.timing import Contender, machine, race, use_cores
 from varde_jax import bandit, mdp, tree
-from varde_jax.report.tables import format_text
 
 
 class UCB1(bandit.Method):
@@ -66,6 +65,8 @@ def play(name: str, runs: int, **options: str) -> None:
 
 
 def main(revision: str | None = None) -> None:
+    from varde_jax.report.tables import format_text  # here, since an older revision imports this file too
+
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, spawn.Pool(1, use_cores, (1,)) as ours:
         if revision:
@@ -74,21 +75,23 @@ def main(revision: str | None = None) -> None:
             ).stdout
             subprocess.run(["tar", "-x", "-C", folder], input=files, check=True)
             sys.path.insert(0, folder)  # which the next process inherits
-        rows, sides = [], ["fused", revision or "XLA"]
+        rows = []
         with spawn.Pool(1, use_cores, (1,)) as theirs:
             for name, (*_, budget, runs) in CASES.items():
-                fewer, xla = max(runs // 4, 512), {} if revision else {"backend": "xla"}  # still whole chunks
-                contenders = {
-                    "new": Contender(
-                        partial(ours.apply, play, (name, runs), {"backend": "fused"}), budget * runs
-                    ),
-                    "old": Contender(partial(theirs.apply, play, (name, fewer), xla), budget * fewer),
+                fewer = max(runs // 8, 512)  # still whole chunks
+                sides = {
+                    "fused": (ours, runs, {"backend": "fused"}),
+                    "XLA": (ours, fewer, {"backend": "xla"}),
                 }
-                new, old = race(contenders, rounds=3, clock=time.perf_counter).values()
-                rows.append(
-                    [name, f"{new.rate / 1e6:.3g}", f"{old.rate / 1e6:.3g}", f"{new.rate / old.rate:.1f}"]
-                )
-    print(machine(), format_text(["M steps/s, one core", *sides, "ratio"], rows), sep="\n\n", end="\n\n")
+                sides |= {revision: (theirs, fewer, {})} if revision else {}
+                contenders = {
+                    side: Contender(partial(pool.apply, play, (name, count), options), budget * count)
+                    for side, (pool, count, options) in sides.items()
+                }
+                rates = [each.rate for each in race(contenders, rounds=3, clock=time.perf_counter).values()]
+                rows.append([name, *(f"{rate / 1e6:.3g}" for rate in rates), f"{rates[0] / rates[-1]:.1f}"])
+    header = ["M steps/s, one core", *sides, "first over last"]
+    print(machine(), format_text(header, rows), sep="\n\n", end="\n\n")
 
 
 if __name__ == "__main__":
