@@ -128,7 +128,7 @@ def test_the_launch_names_the_arrays_that_the_kernel_takes():
     operands, results = (part.count("tensor<") for part in line.rpartition(" : ")[2].split("->"))
     assert len(set(re.findall(r"play_param_\d+", line))) == operands + results
     assert f"output_indices = {list(range(operands, operands + results))}" in line
-    assert "grid_x = 2," in line and "callback" not in text
+    assert "grid_x = 4," in line and "callback" not in text
 
 
 def test_a_table_of_keys_reaches_the_card_whole():

@@ -7,7 +7,7 @@ shared memory.
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,11 +21,11 @@ from varde_jax.backend.fused.memory import FEW, SHORT, Buffer, Builder
 from varde_jax.backend.fused.text import Word, scalar_type
 from varde_jax.backend.jaxprs import Unsupported
 
-WARP, THREADS = 32, 64
+WARP = THREADS = 32
 """The threads that run in step, and those of a block."""
 
-_SHARED = 48 * 1024 // THREADS
-"""The most bytes of shared memory for a run. Every card gives a block this much without being asked."""
+_SHARED = 1024
+"""The most bytes of shared memory for a run. With more, too few runs would be under way to keep the card busy."""
 
 
 class Threaded(NamedTuple):
@@ -48,6 +48,14 @@ class _Table(Buffer):
         self.bytes = size * dtype.itemsize + 7 & -8
         self.is_indexed = self.by_rows = False
         self.uses: list[int] = []
+        self._made = len(b.lines)
+
+    def life(self, loops: list[range]) -> range:
+        """The lines in which it is needed: to its last use, and through each loop that it enters from outside."""
+        last = max([self._made, *self.uses])
+        return range(
+            self._made, 1 + max([last, *(loop.stop for loop in loops if self._made <= loop.start <= last)])
+        )
 
     def _by_comparisons(self, place: Word) -> bool:
         return place.known is None and self.size <= FEW and not self.by_rows
@@ -61,18 +69,19 @@ class _Table(Buffer):
 
 
 class _Thread(Builder):
-    """Attributes:
-    loops: The lines of each outermost loop.
+    """A thread's kernel under way.
+
+    Attributes:
+        loops: The lines of each loop.
     """
 
     def __init__(self, among_runs: dict[Value, Layout]) -> None:
         super().__init__(1, 1, defaultdict(lambda: Layout.SHARED))
-        self._among_runs, self._depth = among_runs, 0
+        self._among_runs = among_runs
         self.tables: list[_Table] = []
         self.loops = [range(0)]
 
     def allocate(self, size: int, dtype: np.dtype, layout: Layout) -> Buffer:
-        # Never memory that another table has had: a slower thread of the warp may still be using that.
         self.tables.append(_Table(self, size, dtype))
         return self.tables[-1]
 
@@ -93,12 +102,9 @@ class _Thread(Builder):
     @contextmanager
     def loop(self, enter: Word) -> Iterator[list[Word]]:
         first = len(self.lines)
-        self._depth += 1
         with super().loop(enter) as again:
             yield again
-        self._depth -= 1
-        if not self._depth:
-            self.loops.append(range(first, len(self.lines)))
+        self.loops.append(range(first, len(self.lines)))
 
 
 def source(graph: Block) -> Threaded:
@@ -135,25 +141,38 @@ def _place(b: _Thread) -> tuple[list[str], list[str], int, int]:
     """Each table's type of entry and its pointer, and the bytes of shared memory and of scratch that they take.
 
     A table that is never indexed becomes registers. One that the longest loop indexes goes to shared memory while there
-    is room. There and in scratch, an entry of a warp's runs is contiguous, so that they reach it at once.
+    is room. There and in scratch, an entry of a warp's runs is contiguous, so that they reach it at once. Only
+    tables of one size and type take turns in a place, since each thread then stays within its own bytes.
     """
     steps, used = max(b.loops, key=len), {"%shared": 0, "%scratch": 0}
     types, pointers = [], []
+    places: dict[tuple[Any, ...], dict[int, list[range]]] = defaultdict(
+        dict
+    )  # the lives of each offset's tables
     for table in sorted(b.tables, key=lambda table: table.bytes):
         name, cell = table.pointer, scalar_type(np.dtype("u1") if table.dtype.kind == "b" else table.dtype)
-        fits = any(line in steps for line in table.uses) and used["%shared"] + table.bytes <= _SHARED
+        life = table.life(b.loops)
+
+        def offset_in(memory: str, table: _Table = table, life: range = life) -> int:
+            free = (
+                offset
+                for offset, lives in places[memory, table.bytes, table.dtype.itemsize, table.by_rows].items()
+                if all(each.stop <= life.start or life.stop <= each.start for each in lives)
+            )
+            return next(free, used[memory])
+
+        fits = any(line in steps for line in table.uses) and offset_in("%shared") + table.bytes <= _SHARED
         if not table.is_indexed or (table.size <= SHORT and not fits):
             types.append(f"{name}.entry = type {cell}")
             pointers.append(f"{name} = alloca [{table.size} x {cell}]")
             continue
         memory, apart = ("%shared", False) if fits else ("%scratch", table.by_rows)
+        offset, lane = offset_in(memory), f"[{table.bytes} x i8]" if apart else cell
+        places[memory, table.bytes, table.dtype.itemsize, table.by_rows].setdefault(offset, []).append(life)
+        used[memory] = max(used[memory], offset + table.bytes)
         types.append(f"{name}.entry = type [{1 if apart else WARP} x {cell}]")
-        lane = f"[{table.bytes} x i8]" if apart else cell
-        pointers.append(
-            f"{name}.warp = getelementptr inbounds i8, ptr {memory}.warp, i64 {used[memory] * WARP}"
-        )
+        pointers.append(f"{name}.warp = getelementptr inbounds i8, ptr {memory}.warp, i64 {offset * WARP}")
         pointers.append(f"{name} = getelementptr inbounds {lane}, ptr {name}.warp, i32 %lane")
-        used[memory] += table.bytes
     warps = [
         f"%lane = urem i32 %thread, {WARP}",
         f"%warp = udiv i32 %thread, {WARP}",

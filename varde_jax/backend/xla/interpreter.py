@@ -84,9 +84,9 @@ class Batch:
                 # Computed for its maximum and again for a comparison, a value may be rounded in two ways, and not
                 # equal itself. A choice, or a normal draw, is just too dear to compute twice.
                 compared = is_float and any(variable is each for each in extremes)
-                chosen = is_float is False and not value.shape and value.cost > _CHEAP
+                chosen = self._on_cpu and is_float is False and not value.shape and value.cost > _CHEAP
                 if (readers[variable] > 1 and (compared or chosen)) or (
-                    is_float and eqn.primitive.name == "erf_inv"
+                    is_float and self._on_cpu and eqn.primitive.name == "erf_inv"
                 ):
                     value = Value(fence(value.array, self._on_cpu), value.axis)
                 values[variable] = value

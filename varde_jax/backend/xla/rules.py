@@ -137,12 +137,15 @@ def separately(s: Setting, *values: Value) -> list[Value]:
 def _flat(s: Setting, table: Value, index: Array) -> tuple[Array, Array] | None:
     """The tables as one, and the place in it of each run's rows. `index` is in range."""
     length, *rest = table.shape
+    index_once = (
+        s.fenced if s.on_cpu else jnp.asarray
+    )  # a CPU's gather vectorises nothing that is fused into it
     if table.axis is None:
-        return table.array, s.fenced(index)
+        return table.array, index_once(index)
     if length * s.runs >= 2**31 or (table.axis == LAST and rest):
         return None
     run = jnp.arange(s.runs, dtype=np.int32)
-    return table.array.reshape(-1, *rest), s.fenced(
+    return table.array.reshape(-1, *rest), index_once(
         index * s.runs + run if table.axis == LAST else index + length * run
     )
 
@@ -154,7 +157,7 @@ def _read(s: Setting, table: Value, index: Array) -> list[Value] | None:
         for place, entry in enumerate(others, 1):
             rows = lax.select(index >= place, entry, rows)
     elif flat := _flat(s, table, jnp.clip(index, 0, length - 1)):
-        rows = s.fenced(
+        rows = (s.fenced if s.on_cpu or table.axis is not None else jnp.asarray)(
             jnp.asarray(flat[0]).at[flat[1]].get(mode="promise_in_bounds", wrap_negative_indices=False)
         )
     else:
