@@ -3,7 +3,7 @@
 Read it in this order:
 
 1. `flatten` turns the jaxpr into a `graph` of a few kinds of operation, with the help of `rewrites`, `algebra` and
-   `elementary`. `jaxprs` holds all that depends on JAX's version.
+   `elementary`. `backend.jaxprs` holds all that depends on JAX's version.
 2. `simplify` drops what is dead and moves out of each loop what it does not change.
 3. `analysis` finds what differs between runs, and lays out the tables.
 4. `lower` writes LLVM's text, by one of the `rules` for each operation, over `arrays` of words (`lanes`).
