@@ -1,53 +1,90 @@
-"""Fixed-budget best-arm identification: spend a budget of pulls, then name the arm with the highest mean.
+"""Bandits: pull arms, then name the best one, or answer another goal, after a budget of pulls or once sure.
 
-Metrics: `error` (whether the answer is not a best arm) and `simple_regret` (its gap to the best mean). On
-request, for each arm: `pulls`, `sample_means`, `sample_variances`, and `recommended` (whether it is the answer).
+Metrics: `error` (whether the answer is wrong) and `simple_regret` (what it loses). On request, for each arm: `pulls`,
+`sample_means`, `sample_variances`, and `recommended` (whether it is in the answer). Under `fixed_confidence`, also
+`stopping_time`, `stopped` (before the cap, or on it) and `wrong_stop` (stopped, and with a wrong answer).
 """
 
+from varde_jax.bandit.claims import Beats, Sides
 from varde_jax.bandit.data.replay import from_csv
+from varde_jax.bandit.drawn import drawn
+from varde_jax.bandit.goals import Goal, above, good, top
 from varde_jax.bandit.live.experiment import Live
 from varde_jax.bandit.method import Arms, IndexMethod, Method, Pull, as_run
 from varde_jax.bandit.methods.aoap import aoap
+from varde_jax.bandit.methods.apt import apt
 from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.bandit.methods.continuous_rejects import continuous_rejects
+from varde_jax.bandit.methods.eb_tc import eb_tc
 from varde_jax.bandit.methods.knowledge_gradient import knowledge_gradient
+from varde_jax.bandit.methods.lucb import kl_lucb, lucb
+from varde_jax.bandit.methods.margins import anytime_varde
 from varde_jax.bandit.methods.ocba import ocba
+from varde_jax.bandit.methods.ocba_m import ocba_m
+from varde_jax.bandit.methods.sar import sar
 from varde_jax.bandit.methods.sequential_halving import sequential_halving
 from varde_jax.bandit.methods.sh_var import sh_ada_var, sh_var
 from varde_jax.bandit.methods.successive_rejects import successive_rejects
 from varde_jax.bandit.methods.top_two import top_two
+from varde_jax.bandit.methods.top_two_thompson import top_two_thompson
+from varde_jax.bandit.methods.track_and_stop import best_challenger, track_and_stop
+from varde_jax.bandit.methods.ttei import ttei
 from varde_jax.bandit.methods.ucb_e import ucb_e
-from varde_jax.bandit.methods.ugap_e import ugap_e
+from varde_jax.bandit.methods.ugap_e import adaptive_ugap_e, ugap_e
 from varde_jax.bandit.methods.uniform import uniform
 from varde_jax.bandit.methods.varde import varde
 from varde_jax.bandit.problems import bernoulli, categorical, custom, gaussian
 from varde_jax.bandit.rare.estimate import rare_error
 from varde_jax.bandit.relabelling import per_arm
+from varde_jax.bandit.stopping.characteristic import CharacteristicTime, characteristic_time
+from varde_jax.bandit.stopping.wrapper import fixed_confidence
 
 __all__ = [
     "Arms",
+    "Beats",
+    "CharacteristicTime",
+    "Goal",
     "IndexMethod",
     "Live",
     "Method",
     "Pull",
+    "Sides",
+    "above",
+    "adaptive_ugap_e",
+    "anytime_varde",
     "aoap",
+    "apt",
     "as_run",
     "auto_varde",
     "bernoulli",
+    "best_challenger",
     "categorical",
+    "characteristic_time",
     "continuous_rejects",
     "custom",
+    "drawn",
+    "eb_tc",
+    "fixed_confidence",
     "from_csv",
     "gaussian",
+    "good",
+    "kl_lucb",
     "knowledge_gradient",
+    "lucb",
     "ocba",
+    "ocba_m",
     "per_arm",
     "rare_error",
+    "sar",
     "sequential_halving",
     "sh_ada_var",
     "sh_var",
     "successive_rejects",
+    "top",
     "top_two",
+    "top_two_thompson",
+    "track_and_stop",
+    "ttei",
     "ucb_e",
     "ugap_e",
     "uniform",

@@ -7,7 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from varde_jax.bandit.families import Family, UnknownVariances
+from varde_jax.bandit.goals import Best, Goal
 from varde_jax.bandit.relabelling import at_arms
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import table
 from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import Pytree, static, undefined
@@ -24,6 +27,8 @@ class Arms(Pytree):
         budget: The number of pulls allowed, as a Python int.
         size: The number of arms, as a Python int.
         skew: Σ d³ / Σ d² over all rewards' deviations d from their own arms' means. Only `Method.resume` gets it.
+        goal: What is to be found out. Give its functions `moments.mean`.
+        family: What is assumed of the rewards, for the library's methods.
     """
 
     moments: Moments
@@ -32,6 +37,8 @@ class Arms(Pytree):
     budget: int = static()
     size: int = static()
     skew: Array | None = None
+    goal: Goal = Best()
+    family: Family = UnknownVariances()
 
     @property
     def count(self) -> Array:
@@ -70,7 +77,7 @@ class Pull(NamedTuple):
 
 
 class Method(Pytree):
-    """A best-arm method, written for a single run. A subclass declares its parameters as fields.
+    """A method, written for a single run. A subclass declares its parameters as fields.
 
     Only `select` must be defined. The run keeps each arm's count, mean and variance, and relabels the arms at
     random, so taking the lowest index on a tie is fair. Mark a field that has an entry for each arm with `per_arm`.
@@ -90,6 +97,10 @@ class Method(Pytree):
     def needs_float64(self) -> bool:
         """Whether the run works in float64."""
         return self.as_run
+
+    def serves(self, goal: Goal) -> bool:
+        """Whether the method samples for this goal. By default it serves only the best arm and `good(epsilon)`."""
+        return isinstance(goal, Best)
 
     def least_budget(self, size: int) -> int:
         """The smallest budget that the method can work with on `size` arms."""
@@ -139,8 +150,18 @@ class Method(Pytree):
         return state
 
     def recommend(self, state: Any, arms: Arms) -> Array:
-        """The arm that the method would name now."""
-        return arms.leader()
+        """The arm that the method would name now or, where the goal's answer is a set, a mask of the arms."""
+        if isinstance(arms.goal, Best):
+            return arms.leader()
+        return arms.goal.answer(jnp.where(arms.count > 0, arms.moments.mean, -jnp.inf))
+
+    def for_stopping(self, confidence: Confidence) -> "Method":
+        """The method as `fixed_confidence` runs it. `arms.budget` is then only a cap, which no choice should use."""
+        return self
+
+    def stops(self, state: Any, arms: Arms, confidence: Confidence) -> Array:
+        """Under `fixed_confidence`, whether to stop now. Define it for a rule of your own, with `confidence.delta`."""
+        return confidence.is_reached(arms.goal, arms.family, arms.moments, arms.step)
 
 
 class IndexMethod(Method):
@@ -193,6 +214,20 @@ class IndexMethod(Method):
 def after_warm_start(choice: Array, arms: Arms, rounds: int = 1) -> Array:
     """Each arm in turn during the first `rounds` rounds, and `choice` after them."""
     return jnp.where(arms.step < rounds * arms.size, arms.step % arms.size, choice)
+
+
+def after_forcing(choice: Array, arms: Arms) -> Array:
+    """The least pulled arm if it has no pull or fewer than √t − K/2, and else `choice`."""
+    due = jnp.maximum(jnp.sqrt(arms.step.astype(float)) - arms.size / 2, 1)
+    return jnp.where(arms.count.min() < due, arms.count.argmin(), choice)
+
+
+def plans_for_its_budget(method: Method) -> ValueError:
+    """The error for giving such a method a stopping rule."""
+    return ValueError(
+        f"{type(method).__name__} plans for a fixed budget, so it cannot stop at a fixed confidence: use a method such as "
+        "bandit.auto_varde() or bandit.track_and_stop()"
+    )
 
 
 def phase_at(ends: np.ndarray, step: Array) -> tuple[Array, Array]:

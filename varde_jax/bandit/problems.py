@@ -9,9 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from varde_jax.bandit.families import Bounded, Family, KnownVariances
+from varde_jax.bandit.goals import Goal, check_own_goal, checked_goal
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.rewards import Rewards
 from varde_jax.bandit.run import BanditRun, check_method
+from varde_jax.bandit.stopping.run import StoppingRun
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks, returned, table
 from varde_jax.core.moments import BinaryMoments, Moments
 from varde_jax.core.pytree import static
@@ -26,9 +30,38 @@ class Bandit(Rewards):
     def prepare(self, method: Any, budget: int) -> BanditRun:
         if not isinstance(method, Method):
             raise ValueError(f"method must be a bandit method, such as bandit.varde(), got {method!r}")
-        check_method(method, len(self.means), budget)
-        origin = self.origin()
-        return BanditRun(self.lowered(origin), method, self.gaps(), origin, budget)
+        check_own_goal(self.goal, self.means)
+        check_method(method, self.goal, len(self.means), budget)
+        return self.unchecked_run(method, budget)
+
+    def unchecked_run(self, method: Method, budget: int) -> BanditRun:
+        origin, judge, truth = 0.0, self.goal, self.means
+        if self.goal._boundary(self.means) is not None:
+            origin, judge, truth = self.origin(), self.goal._lowered(self.boundary()), self.leads()
+        problem = self.lowered(origin).replace(goal=self.goal._lowered(origin))
+        if isinstance(method, FixedConfidence):
+            return StoppingRun(problem, method, problem.assumed_by(method), judge, truth, origin, budget)
+        return BanditRun(problem, method, problem.family, judge, truth, origin, budget)
+
+    def assumed_by(self, method: FixedConfidence) -> Family:
+        """The family in which a stopping rule tests its claims."""
+        if method.stated:
+            return method.stated
+        if method.threshold == "proven" or isinstance(self.family, Bounded):
+            if self.bounds is None:
+                raise ValueError(
+                    'no threshold is proven for rewards from your own function: use threshold="heuristic", or give the '
+                    "variances as numbers if the rewards are normal, or have no heavier tails"
+                )
+            return self.bounds
+        return self.known_variances() if method.variances == "known" else self.family
+
+    def known_variances(self) -> KnownVariances:
+        """A constant arm gets a variance far below the others', which can only make a test more careful."""
+        xp, variances = checks.numerics(self), self.deviations**2
+        least = xp.where(variances > 0, variances, variances.max()).min()
+        least = xp.where(least > 0, least, xp.where(self._least_gap() > 0, self._least_gap() ** 2, 1))
+        return KnownVariances(xp.maximum(variances, 1e-12 * least))
 
 
 class Gaussian(Bandit):
@@ -44,7 +77,15 @@ class Gaussian(Bandit):
     def deviations(self) -> Any:
         return self.stds
 
+    def assumed_by(self, method: FixedConfidence) -> Family:
+        return method.stated or (self.known_variances() if method.variances == "known" else self.family)
+
+    def is_valid(self) -> Array:
+        return super().is_valid() & (self.stds >= 0).all()
+
     def interior(self, field: str) -> tuple[Any, str]:
+        if field not in ("means", "stds"):
+            return super().interior(field)
         # The likelihood's slope divides by the noise, so rounding must leave some of that.
         least = 64 * jnp.finfo(jnp.result_type(float)).eps * abs(self.means - self.origin())
         return (
@@ -57,12 +98,13 @@ class Gaussian(Bandit):
         return {"means": moments.count * shift / self.stds, "stds": (squares - moments.count) / self.stds}
 
 
-def gaussian(means: Any, stds: Any) -> Gaussian:
+def gaussian(means: Any, stds: Any, *, goal: Goal | None = None) -> Gaussian:
     """Arms with normal rewards, not clipped.
 
     Args:
         means: The mean of each arm, for 2 to 10⁶ arms.
         stds: The standard deviation of each arm, or one for all. Zero gives a constant arm.
+        goal: What to find out, such as `top(3)`, `good(0.1)` or `above(0.5)`. By default, the best arm.
     """
     means = _check_means(means)
     stds = checks.array("stds", stds, ndim=None, low=0)
@@ -70,7 +112,7 @@ def gaussian(means: Any, stds: Any) -> Gaussian:
         raise ValueError(
             f"stds must be one number or one for each of {len(means)} means, got shape {stds.shape}"
         )
-    return Gaussian(means, stds + np.zeros(means.shape))
+    return Gaussian(means, stds + np.zeros(means.shape), goal=checked_goal(goal, len(means)))
 
 
 class Bernoulli(Bandit):
@@ -83,7 +125,18 @@ class Bernoulli(Bandit):
     def deviations(self) -> Any:
         return (self.means * (1 - self.means)) ** 0.5
 
+    @property
+    def bounds(self) -> Bounded:
+        return Bounded(0.0, 1.0)
+
+    family = bounds
+
+    def is_valid(self) -> Array:
+        return ((self.means >= 0) & (self.means <= 1)).all()
+
     def interior(self, field: str) -> tuple[Any, str]:
+        if field != "means":
+            return super().interior(field)
         return (
             (self.means > 0) & (self.means < 1)
         ).all(), "every one of means must lie strictly between 0 and 1"
@@ -101,19 +154,39 @@ class Bernoulli(Bandit):
         return self
 
 
-def bernoulli(means: Any) -> Bernoulli:
+def bernoulli(means: Any, *, goal: Goal | None = None) -> Bernoulli:
     """Arms that pay 1 or 0.
 
     Args:
         means: Each arm's chance of paying 1, for 2 to 10⁶ arms. It is rounded up to a multiple of 2⁻²⁴.
+        goal: As in `gaussian`.
     """
-    return Bernoulli(_check_means(means, low=0, high=1))
+    means = _check_means(means, low=0, high=1)
+    return Bernoulli(means, goal=checked_goal(goal, len(means)))
 
 
-class Categorical(Bandit):
-    """`values` and `probabilities` are [K, outcomes]. `cumulative` is the latter summed along each row."""
+class Discrete(Bandit):
+    """Arms that pay only some of `values`. If those are two in all, they are Bernoulli arms in other units."""
 
     values: Any
+
+    @property
+    def bounds(self) -> Bounded:
+        low, high = self.values.min(), self.values.max()
+        return Bounded(low, high + (high == low) * (1 + abs(low)))
+
+    @property
+    def family(self) -> Family:
+        ends = (self.values == self.values.min()) | (self.values == self.values.max())
+        return self.bounds if not checks.is_traced(ends) and ends.all() else super().family
+
+    def lowered(self, origin: Any) -> Self:
+        return self.replace(means=self.means - origin, values=self.values - origin)
+
+
+class Categorical(Discrete):
+    """`values` and `probabilities` are [K, outcomes]. `cumulative` is the latter summed along each row."""
+
     probabilities: Any
     cumulative: Any
 
@@ -121,7 +194,7 @@ class Categorical(Bandit):
         return table.read(self.values.reshape(-1), self.outcome(arm, noise))
 
     def interior(self, field: str) -> tuple[Any, str]:
-        if field == "values":
+        if field not in ("probabilities", "means", "cumulative"):
             return super().interior(field)
         return (self.probabilities > 0).all(), "every one of probabilities must be above 0"
 
@@ -157,20 +230,21 @@ class Categorical(Bandit):
             left -= half
         return index
 
-    def lowered(self, origin: Any) -> Self:
-        return self.replace(means=self.means - origin, values=self.values - origin)
+    def is_valid(self) -> Array:
+        return super().is_valid() & (self.probabilities >= 0).all()
 
     @property
     def deviations(self) -> Any:
         return (self.probabilities * (self.values - self.means[..., None]) ** 2).sum(axis=-1) ** 0.5
 
 
-def categorical(values: Any, probabilities: Any) -> Categorical:
+def categorical(values: Any, probabilities: Any, *, goal: Goal | None = None) -> Categorical:
     """Arms that pay one of a few values, such as ratings.
 
     Args:
         values: The rewards: [outcomes] if the arms share them, or else [arms, outcomes].
         probabilities: [arms, outcomes]. Each row sums to 1, to within 10⁻⁵.
+        goal: As in `gaussian`.
 
     >>> categorical([0, 0.5, 1], [[0.5, 0.25, 0.25], [0.25, 0.25, 0.5]]).means
     array([0.375, 0.625])
@@ -189,7 +263,11 @@ def categorical(values: Any, probabilities: Any) -> Categorical:
     probabilities = probabilities / sums[:, None]
     values = values + np.zeros(probabilities.shape)
     return Categorical(
-        (values * probabilities).sum(axis=1), values, probabilities, probabilities.cumsum(axis=1)
+        (values * probabilities).sum(axis=1),
+        values,
+        probabilities,
+        probabilities.cumsum(axis=1),
+        goal=checked_goal(goal, len(values)),
     )
 
 
@@ -205,10 +283,15 @@ class Custom(Bandit):
         reward = returned.array("sample must return a single reward", self.sampler(noise.key(), arm, *extra))
         return reward.astype(float) - self.offset
 
+    def known_variances(self) -> KnownVariances:
+        raise ValueError(
+            "the variances of rewards from your own function are not known: give them as numbers"
+        )
+
     def origin(self) -> Any:
         if checks.is_traced(self):
             return 0.0
-        best, gap = self.means.max(), self._least_gap()
+        best, gap = self.boundary(), self._least_gap()
         if 0 < gap < 8 * jnp.finfo(jnp.result_type(float)).eps * abs(best):
             raise ValueError(
                 f"means near {best:g} differ by {gap:.2g}, which the rewards that sample returns cannot resolve: "
@@ -221,7 +304,9 @@ class Custom(Bandit):
         return self.replace(means=self.means - origin, offset=self.offset + origin)
 
 
-def custom(sample: Callable[..., Array], means: Any, *, parameters: Any = None) -> Custom:
+def custom(
+    sample: Callable[..., Array], means: Any, *, parameters: Any = None, goal: Goal | None = None
+) -> Custom:
     """Arms with rewards from your own function.
 
     Args:
@@ -230,6 +315,7 @@ def custom(sample: Callable[..., Array], means: Any, *, parameters: Any = None) 
         means: The true mean of each arm. The metrics use them, and rewards are centred near the best.
         parameters: An optional pytree of numbers. The function is then called as
             `sample(key, arm, parameters)`, and new values of them compile nothing again.
+        goal: As in `gaussian`.
 
     >>> def waiting_time(key, arm, scales):
     ...     return -scales[arm] * jax.random.exponential(key)
@@ -238,7 +324,8 @@ def custom(sample: Callable[..., Array], means: Any, *, parameters: Any = None) 
     if not callable(sample):
         raise ValueError(f"sample must be a function of a key and an arm, got {sample!r}")
     parameters = jax.tree.map(jnp.asarray, parameters, is_leaf=_is_list_of_numbers)
-    return Custom(_check_means(means), sample, parameters, 0.0)
+    means = _check_means(means)
+    return Custom(means, sample, parameters, 0.0, goal=checked_goal(goal, len(means)))
 
 
 def _is_list_of_numbers(value: Any) -> bool:

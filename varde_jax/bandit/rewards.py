@@ -2,20 +2,25 @@
 
 from typing import Any, ClassVar, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from varde_jax.bandit.families import Bounded, Family, UnknownVariances
+from varde_jax.bandit.goals import Best, Goal
 from varde_jax.core import checks, precision
 from varde_jax.core.moments import Moments, SummedMoments
 from varde_jax.core.protocol import Problem
+from varde_jax.core.pytree import added
 from varde_jax.core.random import Stream
 
 
 class Rewards(Problem):
-    """K arms. `means` holds their true means, [K]."""
+    """K arms. `means` holds their true means, [K], and `goal` what is to be found out."""
 
     moments: ClassVar[type[Moments]] = SummedMoments
     means: Any
+    goal: Goal = added(default=Best())
 
     def sample(self, arm: Array, noise: Stream) -> Array:
         """One reward of an arm."""
@@ -30,26 +35,49 @@ class Rewards(Problem):
         """The standard deviation of each arm, or 0 where that is not known."""
         return np.zeros(len(self.means))
 
+    @property
+    def family(self) -> Family:
+        """What methods and the heuristic threshold assume of the rewards."""
+        return UnknownVariances()
+
+    @property
+    def bounds(self) -> Bounded | None:
+        """The range of the rewards, if they have one that is known."""
+        return None
+
+    def is_valid(self) -> Array:
+        """What the constructor could not check of values that were traced."""
+        return jnp.isfinite(self.means).all()
+
     def resolved(self, dtype: Any) -> Any:
         """For each arm, whether `dtype` keeps the digits of its rewards' noise."""
         return precision.resolves(dtype, self.deviations, self.means)
 
+    def boundary(self) -> Any:
+        """The level at which the goal's answer is decided. For a user's goal, the best mean."""
+        level = self.goal._boundary(self.means)
+        return self.means.max() if level is None else level
+
+    def leads(self) -> Any:
+        """Each mean less the boundary. One that is within a rounding of it is on it."""
+        xp, leads = checks.numerics((self.means, self.goal)), self.means - self.boundary()
+        sizes = xp.asarray(abs(self.means) + self._rounding_scale)
+        return self.goal._snapped(leads, 4 * xp.spacing(xp.maximum(sizes, sizes[abs(leads).argmin()])))
+
     def gaps(self) -> Any:
-        """Each arm's distance from the best mean. Means that differ by a rounding are equally best."""
-        xp = checks.numerics(self.means)
-        gaps, sizes = self.means.max() - self.means, abs(self.means) + self._rounding_scale
-        return xp.where(gaps <= 4 * xp.spacing(xp.maximum(sizes, sizes[self.means.argmax()])), 0, gaps)
+        """Each arm's distance from the boundary, which by default is the best mean."""
+        return abs(self.leads())
 
     def origin(self) -> Any:
-        """A round number near the best rewards, or 0 unless they are far from zero for their spread.
+        """A round number near the rewards that decide the answer, or 0 unless they are far from zero for their spread.
 
         Runs work on rewards less this origin, so float32 spends its digits on what decides the answer. It is a
         multiple of a large power of two, so that rewards such as 0.5 stay exact.
         """
-        xp = checks.numerics(self)
-        spread = xp.maximum(self._least_gap(), xp.asarray(self.deviations)[self.means.argmax()])
+        xp, nearest = checks.numerics(self), abs(self.means - self.boundary()).argmin()
+        spread = xp.maximum(self._least_gap(), xp.asarray(self.deviations)[nearest])
         grid = 2.0 ** xp.ceil(xp.log2(xp.where(spread > 0, 64 * spread, 1)))
-        return grid * xp.round(self.means.max() / grid)
+        return grid * xp.round(self.boundary() / grid)
 
     def likelihood_slopes(self, moments: Moments, outcomes: Any) -> dict[str, Array]:
         """The derivative of a run's log-likelihood in each field that has one.

@@ -2,24 +2,27 @@
 
 import math
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from varde_jax.bandit.families import Family
+from varde_jax.bandit.goals import Best, Goal
 from varde_jax.bandit.method import Arms, Method, Pull
 from varde_jax.bandit.relabelling import at_arms, check_lengths, warn_of_undeclared
 from varde_jax.bandit.rewards import Rewards
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks, precision, returned, table, tracing
 from varde_jax.core.hints import steps
 from varde_jax.core.moments import Moments, RunningMoments, SummedMoments
-from varde_jax.core.protocol import SHARE, Metric, Run
+from varde_jax.core.protocol import SHARE, Metric, Problem, Run
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
 
-REWARDS, LABELS, METHOD_INIT, METHOD_STEPS, COMPONENT = range(5)
-"""The counters of a run's independent streams. The last is for importance sampling."""
+REWARDS, LABELS, METHOD_INIT, METHOD_STEPS, COMPONENT, INSTANCE = range(6)
+"""The counters of a run's independent streams. The last two are for importance sampling and drawn problems."""
 
 FLOAT32_PULLS = 2**22
 """Beyond this many pulls, one more reward's share of a variance nears the rounding of float32."""
@@ -45,35 +48,55 @@ class Progress(NamedTuple):
     method: Any
     invalid: Array
     outcomes: Any
+    stopped: Any = None
 
 
 State = tuple[Setup, Progress]
 
 
 class BanditRun(Run):
-    """`problem` pays rewards less `origin`, and `gaps` holds each arm's distance from the best mean."""
+    """`problem` and its goal are lower by `origin`. Answers are scored by `judge` at the means `truth`.
+
+    Those two are the goal and the means again, lowered in float64 to where the answer is decided, so that no rounding
+    makes a right answer wrong.
+    """
 
     goals: ClassVar[dict[str, int]] = {"error": -1, "simple_regret": -1}
     problem: Rewards
     method: Method
-    gaps: Any
+    family: Family
+    judge: Goal
+    truth: Any
     origin: Any
     budget: int = static()
     counts_outcomes: bool = static(default=False)
 
     @property
     def needs_float64(self) -> bool:
-        spreads = self.gaps, self.problem.deviations
-        return self.method.needs_float64 or self.budget > FLOAT32_PULLS or precision.out_of_range(spreads)
+        spreads = abs(self.truth), self.problem.deviations
+        return self.method.needs_float64 or self.is_long or precision.out_of_range(spreads)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether an arm may get too many pulls for float32."""
+        return self.budget > FLOAT32_PULLS
+
+    @property
+    def size(self) -> int:
+        return len(self.truth)
 
     @property
     def blurred(self) -> bool:
         return not checks.is_traced(self.problem) and not self.problem.resolved(jnp.float32).all()
 
     def describe(self) -> dict[str, Metric]:
+        regret = Metric(0.0 if tracing.is_ours(self.judge) else -math.inf)
+        if tracing.is_ours(self.judge) and not checks.is_traced(self.truth):
+            gaps = abs(self.truth)
+            regret = Metric(0.0, float(gaps.max() if isinstance(self.judge, Best) else gaps.sum()))
         return {
             "error": SHARE,
-            "simple_regret": Metric(0.0, math.inf if checks.is_traced(self.gaps) else float(self.gaps.max())),
+            "simple_regret": regret,
             "pulls": Metric(0.0, self.budget, optional=True),
             "recommended": Metric(0.0, 1.0, share=True, optional=True),
             "sample_means": Metric(optional=True),
@@ -81,7 +104,7 @@ class BanditRun(Run):
         }
 
     def init(self, stream: Stream) -> State:
-        size = len(self.gaps)
+        size = self.size
         labels = (
             table.permutation(stream.at(LABELS), size)
             if self.method.relabel
@@ -89,17 +112,18 @@ class BanditRun(Run):
         )
         kind = RunningMoments if self.method.as_run else self.problem.moments
         setup = Setup(labels, stream.at(REWARDS), stream.at(METHOD_STEPS))
-        arms = self._arms(kind.empty((size,)), 0)
-        method = at_arms(self.method, labels).init(arms, stream.at(METHOD_INIT).key())
+        run = self.relabelled(labels)
+        arms = run.arms(kind.empty((size,)), 0)
+        method = run.method.init(arms, stream.at(METHOD_INIT).key())
         outcomes = self.problem.empty_outcomes() if self.counts_outcomes else None
         return setup, Progress(arms.moments, method, jnp.array(False), outcomes)
 
     def advance(self, state: State, start: Any, stop: Any) -> State:
         setup, progress = state
-        run = self.replace(method=at_arms(self.method, setup.labels))
-        schedule = self.method.phase_ends(len(self.gaps), self.budget)
+        run = self.relabelled(setup.labels)
+        schedule = self.method.phase_ends(self.size, self.budget)
         if schedule is None:
-            return setup, steps(partial(_pull, run, setup), start, stop, progress)
+            return setup, steps(partial(pull, run, setup), start, stop, progress)
         ends = jnp.asarray(schedule, jnp.int32)
         first, last = jnp.sum(ends <= start), jnp.minimum(jnp.sum(ends <= stop) + 1, len(ends))
 
@@ -107,10 +131,10 @@ class BanditRun(Run):
             """Its pulls that fall in [start, stop), and its end if that is reached."""
             begin, end = jnp.where(number > 0, ends[number - 1], 0), ends[number]
             progress = steps(
-                partial(_pull, run, setup), jnp.maximum(start, begin), jnp.minimum(stop, end), progress
+                partial(pull, run, setup), jnp.maximum(start, begin), jnp.minimum(stop, end), progress
             )
             ended = run.method.end_phase(
-                progress.method, run._arms(progress.moments, end), number.astype(jnp.int32)
+                progress.method, run.arms(progress.moments, end), number.astype(jnp.int32)
             )
             return progress._replace(
                 method=jax.tree.map(partial(jnp.where, end <= stop), ended, progress.method)
@@ -119,17 +143,23 @@ class BanditRun(Run):
         return setup, lax.fori_loop(first, last, phase, progress)
 
     def metrics(self, state: State, step: Any) -> dict[str, Array]:
-        setup, _ = state
-        answer = table.read(setup.labels, self._answer(state, step))
-        gap, moments = table.read(self.gaps, answer), self.moments(state)
+        answer, moments = _in_problem_order(state, self._answer(state, step)), self.moments(state)
+        goal, truth = type(self.judge).__name__, jnp.asarray(self.truth)
         return {
-            "error": gap > 0,
-            "simple_regret": gap,
+            "error": returned.array(
+                f"{goal}.error must return one bool", self.judge.error(truth, answer), (), bool
+            ),
+            "simple_regret": returned.array(
+                f"{goal}.regret must return one number", self.judge.regret(truth, answer)
+            ),
             "pulls": moments.count,
             "sample_means": moments.mean,
             "sample_variances": moments.variance,
-            "recommended": jnp.arange(len(self.gaps)) == answer,
+            "recommended": answer,
         }
+
+    def seen(self, state: State, step: Any, problem: Problem) -> tuple[dict[str, Any], Problem]:
+        return self.finished(self.metrics(state, step)), problem
 
     def finished(self, metrics: dict[str, Any]) -> dict[str, Any]:
         if "sample_means" not in metrics:
@@ -142,43 +172,54 @@ class BanditRun(Run):
     def slopes(self, state: State, metric: str) -> dict[str, tuple[Array, Array]]:
         scores = self.problem.likelihood_slopes(self.moments(state), state[1].outcomes)
         direct = jax.tree.map(jnp.zeros_like, scores)
-        if metric == "simple_regret":  # the best mean less the answer's
-            best = jnp.arange(len(self.gaps)) == self.gaps.argmin()
-            direct["means"] = best.astype(float) - self.metrics(state, self.budget)["recommended"]
+        if metric == "simple_regret":
+            direct["means"] = jax.grad(self.judge.regret)(
+                self.truth, self.metrics(state, self.budget)["recommended"]
+            )
         return {field: (direct[field], scores[field]) for field in scores}
 
     def moments(self, state: State) -> Moments:
         """The moments of each arm's centred rewards, in the problem's order."""
-        setup, progress = state
-        return jax.tree.map(
-            lambda values: jnp.zeros_like(values).at[setup.labels].set(values), progress.moments
-        )
+        return _in_problem_order(state, state[1].moments)
 
     def faults(self, state: State) -> dict[str, Array]:
         _, progress = state
         # A reward that is not finite leaves its arm's moments so for good, so no step need test for it.
         finite = jnp.isfinite(progress.moments.mean + progress.moments.squares).all()
-        answer = self._answer(state, self.budget)
-        invalid = progress.invalid | (answer < 0) | (answer >= len(self.gaps))
+        invalid = progress.invalid | ~self.judge._admits(self._answer(state, self.budget))
         return {
             "a reward was NaN or infinite, or so large that its square overflowed": ~finite,
             NO_VALID_ARM: finite & invalid,
-            precision.TOO_SMALL: precision.underflows(self.gaps.max(), progress.moments.variance.max()),
+            precision.TOO_SMALL: precision.underflows(abs(self.truth).max(), progress.moments.variance.max()),
         }
 
-    def _arms(self, moments: Moments, step: Any) -> Arms:
-        return Arms(moments, self.origin, jnp.asarray(step, jnp.int32), self.budget, len(self.gaps))
+    def relabelled(self, labels: Array) -> Self:
+        """With the method, the goal and the family in the order in which the method knows the arms."""
+        method, goal, family = (
+            at_arms(each, labels) for each in (self.method, self.problem.goal, self.family)
+        )
+        return self.replace(method=method, problem=self.problem.replace(goal=goal), family=family)  # type: ignore[attr-defined]
+
+    def arms(self, moments: Moments, step: Any) -> Arms:
+        """What the method of a `relabelled` run sees."""
+        step = jnp.asarray(step, jnp.int32)
+        return Arms(moments, self.origin, step, self.budget, self.size, None, self.problem.goal, self.family)
 
     def _answer(self, state: State, step: Any) -> Array:
         setup, progress = state
+        run = self.relabelled(setup.labels)
         if self.method.as_run:
-            return table.argmax(progress.moments.mean)
-        method = at_arms(self.method, setup.labels)
-        return as_arm("recommend", method.recommend(progress.method, self._arms(progress.moments, step)))
+            return run.problem.goal.answer(progress.moments.mean)
+        return as_answer(run.method, progress.method, run.arms(progress.moments, step))
 
 
-def _pull(run: BanditRun, setup: Setup, step: Array, progress: Progress) -> Progress:
-    arms = run._arms(progress.moments, step)
+def _in_problem_order(state: State, tables: Any) -> Any:
+    return jax.tree.map(lambda values: jnp.zeros_like(values).at[state[0].labels].set(values), tables)
+
+
+def pull(run: BanditRun, setup: Setup, step: Array, progress: Progress) -> Progress:
+    """One step of a `relabelled` run."""
+    arms = run.arms(progress.moments, step)
     choice = as_arm("select", run.method.select(progress.method, arms, setup.choices.at(step).key()))
     arm = jnp.clip(choice, 0, arms.size - 1)
     label = table.read(setup.labels, arm) if run.method.relabel else arm
@@ -203,22 +244,30 @@ def learn(
     return arms.moments, updated
 
 
-def check_method(method: Method, size: int, budget: int) -> None:
-    """Raise a `ValueError` unless a method suits the arms and the budget, and warn if it may mix the arms up."""
+def check_method(method: Method, goal: Goal, size: int, budget: int) -> None:
+    """Raise a `ValueError` unless a method suits the goal, arms and budget, and warn if it may mix the arms up."""
+    if not method.serves(goal):
+        rule = method.method if isinstance(method, FixedConfidence) else method
+        raise ValueError(
+            f"{type(rule).__name__} does not serve the goal {goal!r}. bandit.auto_varde() and bandit.uniform() serve "
+            "every goal, and a method of your own says which it does in `serves`"
+        )
     method.check(size, budget)
     if not tracing.is_ours(method):
         check_lengths(method, size)
         if method.relabel:
             with jax.enable_x64(method.needs_float64 or jax.enable_x64.value):
-                traced = _every_function.trace(method, size=size, budget=budget)
-            warn_of_undeclared(method, size, list(tracing.constants(traced.jaxpr)))
+                traced = _every_function.trace(method, goal, size=size, budget=budget)
+            warn_of_undeclared(method, size, list(tracing.constants(traced.jaxpr)) * tracing.is_ours(goal))
 
 
 @tracing.Jitted
-def _every_function(method: Method, *, size: int, budget: int) -> None:
+def _every_function(method: Method, goal: Goal, *, size: int, budget: int) -> None:
     """Traced only for the arrays that the method reads from outside."""
     arm, key = jnp.int32(0), Stream.from_seed(0).key()
-    arms = Arms(SummedMoments.empty((size,)), jnp.zeros(()), arm, budget, size)
+    arms = Arms(
+        SummedMoments.empty((size,)), jnp.zeros(()), arm, budget, size, None, at_arms(goal, jnp.arange(size))
+    )
     method = at_arms(method, jnp.arange(size))
     state = method.init(arms, key)
     method.select(state, arms, key)
@@ -230,3 +279,11 @@ def _every_function(method: Method, *, size: int, budget: int) -> None:
 def as_arm(function: str, value: Any) -> Array:
     """What a method's `function` returned, as an arm's index."""
     return returned.array(f"method.{function} must return one integer", value, (), int).astype(jnp.int32)
+
+
+def as_answer(method: Method, state: Any, arms: Arms) -> Array:
+    """What a method recommends, as a mask over the arms."""
+    answer = jnp.asarray(method.recommend(state, arms))
+    if answer.dtype == bool or not isinstance(arms.goal, Best):
+        return returned.array("method.recommend must return a mask over the arms", answer, (arms.size,), bool)
+    return jnp.arange(arms.size) == as_arm("recommend", answer)

@@ -86,6 +86,14 @@ def probability(name: str, value: Any) -> Any:
     return number(name, value, low=0, high=1)
 
 
+def strict_probability(name: str, value: Any) -> Any:
+    """Return `value` as a float in (0, 1)."""
+    result = number(name, value)
+    if not is_traced(result) and not 0 < result < 1:
+        raise ValueError(f"{name} must be above 0 and below 1, got {result:g}")
+    return result
+
+
 def numerics(values: Any) -> Any:
     """`jax.numpy` if any of `values` is traced, and else NumPy, for its float64."""
     return jnp if is_traced(values) else np

@@ -51,3 +51,27 @@ def steps(step: Callable[[Array, T], T], start: Any, stop: Any, state: T) -> T:
     strides = jnp.maximum(stop - start, 0) // _STRIDE
     state = lax.fori_loop(0, strides, lambda i, x: loop(0, _STRIDE, x, jnp.int32(start + _STRIDE * i)), state)
     return loop(start + _STRIDE * strides, stop, state)
+
+
+def steps_until(
+    is_over: Callable[[T], Array], step: Callable[[Array, T], T], start: Any, stop: Any, state: T
+) -> T:
+    """`steps`, but a run leaves the loop once it `is_over`. On a GPU the host is asked only once in a stride."""
+
+    def goes_on(carry: tuple[Array, T]) -> Array:
+        return (carry[0] < stop) & ~is_over(carry[1])
+
+    def one(carry: tuple[Array, T]) -> tuple[Array, T]:
+        return carry[0] + 1, step(*carry)
+
+    def stride(carry: tuple[Array, T]) -> tuple[Array, T]:
+        def kept(number: Array, state: T) -> T:
+            going = goes_on((number, state))
+            return jax.tree.map(lambda new, old: lax.select(going, new, old), step(number, state), state)
+
+        return carry[0] + _STRIDE, steps(lambda i, x: kept(carry[0] + i, x), 0, _STRIDE, carry[1])
+
+    first = jnp.asarray(start, jnp.int32), state
+    if ON_ACCELERATOR.value:
+        return lax.while_loop(lambda carry: in_any_run(goes_on(carry)), stride, first)[1]
+    return lax.while_loop(goes_on, one, first)[1]

@@ -23,6 +23,15 @@ def record_text(record: Any) -> str:
     return line if len(line) <= _WIDTH else "\n".join([f"{name}(", *(f"    {each}," for each in fields), ")"])
 
 
+def stated_fields(record: Any) -> list[dataclasses.Field[Any]]:
+    """A dataclass's fields, less those marked `added` that hold the class of their default, which has no settings."""
+    return [
+        field
+        for field in dataclasses.fields(record)
+        if not (field.metadata.get("added") and type(getattr(record, field.name)) is type(field.default))
+    ]
+
+
 class _Brief(reprlib.Repr):
     def __init__(self) -> None:
         super().__init__()
@@ -33,7 +42,7 @@ class _Brief(reprlib.Repr):
         if isinstance(record, tuple):
             names = record._fields  # type: ignore[attr-defined]
         else:  # in the constructor's order, which has a base class's options last
-            fields = sorted(dataclasses.fields(record), key=lambda field: bool(field.kw_only))
+            fields = sorted(stated_fields(record), key=lambda field: bool(field.kw_only))
             names = [field.name for field in fields if field.repr]
         return [f"{name}={self.repr1(getattr(record, name), level)}" for name in names]
 

@@ -19,12 +19,15 @@ class Metric:
         high: The largest. With both bounds, runs that all agree still get an interval of some width.
         share: Whether the mean is a share of runs, which gets Wilson's interval.
         optional: Whether it is left out unless `simulate` is asked to record it.
+        ends_with: For a number of steps, the metric that says whether they ended before the budget cut them short.
+            Its quantiles are kept too.
     """
 
     low: float = -math.inf
     high: float = math.inf
     share: bool = False
     optional: bool = False
+    ends_with: str | None = None
 
 
 SHARE = Metric(0.0, 1.0, share=True)
@@ -76,6 +79,10 @@ class Run(Pytree):
     def metrics(self, state: Any, step: Any) -> dict[str, Array]:
         """The metrics of the state after `step` steps. Those not asked for are compiled away."""
         raise NotImplementedError
+
+    def seen(self, state: Any, step: Any, problem: "Problem") -> tuple[dict[str, Any], "Problem"]:
+        """What a user's own metric is given: the parts of the state by name, and this run's `problem`."""
+        return self.metrics(state, step), problem
 
     def faults(self, state: Any) -> dict[str, Array]:
         """For each thing that can go wrong in a run, a message, and whether it did."""

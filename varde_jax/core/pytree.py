@@ -26,12 +26,17 @@ def chance(*, default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"range": "chance"})
 
 
+def added(*, default: Any) -> Any:
+    """Mark a field that stored files may lack. At its default it is neither described nor printed."""
+    return dataclasses.field(default=default, kw_only=True, metadata={"added": True})
+
+
 def undefined(instance: object, function: str) -> NotImplementedError:
     """The error for a subclass that lacks a function that it needs."""
     return NotImplementedError(f"{type(instance).__name__} must define {function}")
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, scale, chance))
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, scale, chance, added))
 class Pytree:
     """Base class that makes each subclass a frozen dataclass and a JAX pytree.
 

@@ -1,6 +1,5 @@
 """The settings of problems and methods as plain data. A user's code is not described: it is known by what it does."""
 
-import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from varde_jax.core.printing import stated_fields
 from varde_jax.core.pytree import Pytree
 
 _SPELT_OUT = 256
@@ -33,7 +33,7 @@ def describe(value: Any) -> Any:
     name = getattr(value, "__qualname__", type(value).__qualname__)
     if not isinstance(value, Pytree):
         return {_USERS: name}
-    fields = {field.name: describe(getattr(value, field.name)) for field in dataclasses.fields(value)}  # type: ignore[arg-type]
+    fields = {field.name: describe(getattr(value, field.name)) for field in stated_fields(value)}
     return {"kind" if type(value).__module__.startswith("varde_jax.") else _USERS: name} | fields
 
 

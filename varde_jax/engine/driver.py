@@ -66,7 +66,8 @@ def play_chunks(job: Job, runs: range | np.ndarray, resources: Resources) -> Ite
 def sum_chunks(job: Job, runs: range, resources: Resources) -> Iterator[dict[str, Any]]:
     """As `play_chunks`, but large chunks are summed where they were played, for a `Tally`."""
     player = _player(job, runs, resources)
-    ragged = -runs.start % ROUND if player.span % ROUND == 0 else len(runs)
+    summable = player.span % ROUND == 0 and not any(metric.ends_with for metric in job.metrics.values())
+    ragged = -runs.start % ROUND if summable else len(runs)
     yield from _values(player, job, runs[:ragged])
 
     def play_and_sum(chunk: range) -> Any:

@@ -1,6 +1,6 @@
 """A checked description of what each run of a simulation does."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from varde_jax.backend import NAMES
 from varde_jax.core import checks
 from varde_jax.core.protocol import Metric, Problem, Run
 from varde_jax.core.pytree import Pytree
+from varde_jax.engine.own_metrics import with_metrics
 
 MOST_RUNS = 10**13
 MOST_STEPS = 2 * 10**9
@@ -44,6 +45,7 @@ def make_job(
     seed: int,
     checkpoints: Iterable[int] = (),
     record: Iterable[str] = (),
+    metrics: Mapping[str, Callable[..., Any]] | None = None,
     backend: str = "auto",
 ) -> Job:
     """Check the arguments of `simulate` that decide what a run gives."""
@@ -51,10 +53,11 @@ def make_job(
     seed = checks.seed("seed", seed)
     steps = check_steps(checkpoints, budget)
     run = prepare(problem, method, budget)
+    run = run if metrics is None else with_metrics(run, problem, metrics)
     known = run.describe()
     asked = [checks.choice("record", name, known) for name in checks.items("record", record)]
-    metrics = {name: metric for name, metric in known.items() if name in asked or not metric.optional}
-    return Job(run, seed, tuple(sorted({*steps, budget})), metrics, checks.choice("backend", backend, NAMES))
+    kept = {name: metric for name, metric in known.items() if name in asked or not metric.optional}
+    return Job(run, seed, tuple(sorted({*steps, budget})), kept, checks.choice("backend", backend, NAMES))
 
 
 def check_steps(checkpoints: Iterable[int], budget: int) -> list[int]:

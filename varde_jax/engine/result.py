@@ -1,13 +1,14 @@
 """What a simulation returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from varde_jax.core import checks
 from varde_jax.core.protocol import Metric
-from varde_jax.stats.estimate import Estimate, mean_of, paired_difference
+from varde_jax.stats.estimate import AtLeast, Estimate, mean_of, paired_difference
+from varde_jax.stats.frequencies import Frequencies
 from varde_jax.stats.tally import Tally
 
 
@@ -29,6 +30,7 @@ class Result:
     _values: dict[str, np.ndarray] | None = None
     backend: str = "xla"
     backend_reason: str = ""
+    _frequencies: dict[str, Frequencies] = field(default_factory=dict)
 
     @property
     def runs(self) -> int:
@@ -46,8 +48,27 @@ class Result:
         return tuple(self._tallies)
 
     def estimate(self, metric: str) -> Estimate:
-        """The mean of a metric at the budget, with its standard error and 95% interval."""
-        return self.curve(metric)[-1]
+        """The mean of a metric at the budget, with its standard error and 95% interval.
+
+        If the budget has cut a `stopping_time` short in some run, the estimate is a lower bound, and says so.
+        """
+        estimate = self.curve(metric)[-1]
+        return AtLeast(*astuple(estimate)) if self._unfinished(metric) else estimate
+
+    def quantile(self, metric: str, q: float) -> Estimate:
+        """The least value at the budget that a share `q` of the runs do not exceed, with its 95% interval.
+
+        It is always there for `stopping_time`. Any other metric needs `per_run=True`.
+        """
+        q, tally = checks.probability("q", q), self._tally(metric)
+        if not tally.groups.size:
+            raise ValueError(
+                f"metric must be a single number per run to have quantiles, and {metric!r} is not"
+            )
+        kept = self._frequencies.get(metric) or Frequencies().plus(self.values(metric)[:, -1])
+        estimate = kept.quantile(q, self._metrics[metric])
+        is_cut = self._unfinished(metric) and q * self.runs > self.runs - self._unfinished(metric)
+        return AtLeast(*astuple(estimate)) if is_cut else estimate
 
     def curve(self, metric: str) -> Estimate:
         """The estimate at each of `checkpoints`, as arrays.
@@ -88,6 +109,11 @@ class Result:
             lines.append(f"  {name}: {summary}")
         return "\n".join(lines)
 
+    def _unfinished(self, metric: str) -> int:
+        """The runs in which the budget cut a number of steps short."""
+        ended = self._metrics[metric].ends_with
+        return round(self.runs * (1 - self._tallies[ended].mean[-1])) if ended else 0
+
     def _tally(self, metric: str) -> Tally:
         if metric in self._metrics and metric not in self._tallies:
             raise ValueError(f"metric {metric!r} was not recorded: call simulate with record=[{metric!r}]")
@@ -98,4 +124,21 @@ def extended(result: Result, chunk: dict[str, Any]) -> Result:
     """`result` with the next chunk of runs. It is a new object, so an interrupt cannot leave half a chunk in."""
     old = result._tallies
     names = [name for name in result._metrics if name in chunk]  # JAX has sorted the chunk's keys
-    return replace(result, _tallies={n: old[n].plus(chunk[n]) if old else Tally.of(chunk[n]) for n in names})
+    tallies = {name: old[name].plus(chunk[name]) if old else Tally.of(chunk[name]) for name in names}
+    frequencies = {
+        name: (result._frequencies[name] if old else Frequencies()).plus(chunk[name][:, -1])
+        for name in names
+        if result._metrics[name].ends_with
+    }
+    return replace(result, _tallies=tallies, _frequencies=frequencies)
+
+
+def shortfall(result: Result) -> str | None:
+    """What to warn of, if the budget has cut a metric short."""
+    for name in result.metrics:
+        if unfinished := result._unfinished(name):
+            return (
+                f"{unfinished:,} of {result.runs:,} runs had not stopped at the budget of {result.budget:,}, so the mean "
+                f"{name} is only a lower bound. Raise the budget, unless a tie or the method keeps runs from stopping"
+            )
+    return None

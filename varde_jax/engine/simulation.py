@@ -1,6 +1,7 @@
 """`simulate`, the library's front door."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Problem
 from varde_jax.engine.driver import Resources, play_chunks, settled, sum_chunks
 from varde_jax.engine.job import MOST_RUNS, make_job
-from varde_jax.engine.result import Result, extended
+from varde_jax.engine.result import Result, extended, shortfall
 
 
 @tracing.unchanging()
@@ -25,6 +26,7 @@ def simulate(
     seed: int = 0,
     checkpoints: Iterable[int] = (),
     record: Iterable[str] = (),
+    metrics: Mapping[str, Callable[..., Any]] | None = None,
     per_run: bool = False,
     backend: str = "auto",
     chunk_size: int | None = None,
@@ -45,6 +47,8 @@ def simulate(
         seed: A whole number in [0, 2⁶⁴).
         checkpoints: Earlier steps at which to measure too, for `Result.curve`.
         record: Optional metrics to record as well, such as a bandit's `"pulls"`.
+        metrics: Your own, by name: pure JAX functions `f(state, problem)` that return numbers or bools. `state` has the
+            run's `step`, and as attributes all the domain's metrics, such as `state.pulls`. A drawn `problem` is the run's.
         per_run: Keep every run's values, for `Result.values`. Only this makes memory grow with `runs`.
         backend: `"fused"` compiles the whole run to one kernel, and `"xla"` leaves it to XLA. They draw the same random
             bits, and may round differently. `"auto"` takes the first where it covers the run and is the faster.
@@ -57,6 +61,9 @@ def simulate(
     Raises:
         ValueError: For a bad argument, before anything compiles; or if a run meets a NaN or another fault.
 
+    Warns:
+        RuntimeWarning: If the budget has cut a stopping time short.
+
     >>> from varde_jax import bandit
     >>> problem = bandit.gaussian([0.5, 0.3, 0.2], [0.3, 0.3, 0.1])
     >>> result = simulate(problem, bandit.varde(temperature=0.1), budget=60, runs=2000, seed=0)
@@ -65,7 +72,14 @@ def simulate(
     True
     """
     job = make_job(
-        problem, method, budget=budget, seed=seed, checkpoints=checkpoints, record=record, backend=backend
+        problem,
+        method,
+        budget=budget,
+        seed=seed,
+        checkpoints=checkpoints,
+        record=record,
+        metrics=metrics,
+        backend=backend,
     )
     runs = checks.integer("runs", runs, low=1, high=MOST_RUNS)
     resources = Resources.checked(chunk_size, workers, devices)
@@ -78,6 +92,8 @@ def simulate(
             bar.update(result.runs - bar.n)
             if per_run:
                 kept.append(chunk)
+    if warning := shortfall(result):
+        warnings.warn(warning, RuntimeWarning, stacklevel=3)
     if per_run:
         return replace(
             result, _values={name: np.concatenate([chunk[name] for chunk in kept]) for name in job.metrics}

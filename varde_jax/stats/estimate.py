@@ -1,7 +1,7 @@
 """Estimates with standard errors and 95% intervals."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -22,8 +22,10 @@ class Estimate:
             2 × 1.96, since more runs might.
         low: The lower end of its 95% interval: Wilson's for a share, and else Student's, widened if skewed.
         high: The upper end.
+        cut_short: Whether the budget cut some runs short, so that all this is of a lower bound.
     """
 
+    cut_short: ClassVar[bool] = False
     mean: Any
     stderr: Any
     low: Any
@@ -35,12 +37,19 @@ class Estimate:
 
     def scaled(self, factor: float) -> "Estimate":
         """The estimate times a positive factor, such as 100 for percent."""
-        return Estimate(*(factor * part for part in (self.mean, self.stderr, self.low, self.high)))
+        return type(self)(*(factor * part for part in (self.mean, self.stderr, self.low, self.high)))
 
     def __str__(self) -> str:
         if np.ndim(self.mean):
             return repr(self)
         return f"{self.mean:.5g} ± {self.stderr:.2g} (95%: {self.low:.5g} to {self.high:.5g})"
+
+
+class AtLeast(Estimate):
+    cut_short = True
+
+    def __str__(self) -> str:
+        return f"at least {super().__str__()}, cut short by the budget"
 
 
 def mean_of(tally: Tally, metric: Metric) -> Estimate:
@@ -59,7 +68,8 @@ def average(estimates: list[Estimate]) -> Estimate:
         [(each.mean, each.stderr, each.low, each.high) for each in estimates]
     ).T
     error, below, above = (np.linalg.norm(part) / len(mean) for part in (stderr, mean - low, high - mean))
-    return _estimate(mean.mean(), error, mean.mean() - below, mean.mean() + above)
+    kind = AtLeast if any(each.cut_short for each in estimates) else Estimate
+    return kind(*map(float, (mean.mean(), error, mean.mean() - below, mean.mean() + above)))
 
 
 def paired_difference(first: Tally, second: Tally, ours: Metric, theirs: Metric) -> Estimate:

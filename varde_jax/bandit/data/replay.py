@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from varde_jax.bandit.data.outcomes import Outcomes, read_outcomes
-from varde_jax.bandit.problems import MOST_ARMS, Bandit, Categorical
+from varde_jax.bandit.goals import Above, Goal, checked_goal
+from varde_jax.bandit.problems import MOST_ARMS, Categorical, Discrete
 from varde_jax.core import checks, table
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
@@ -22,7 +23,7 @@ _FEW = 16
 """Up to this many distinct outcomes, a table of arms by outcomes is small."""
 
 
-class Replay(Bandit):
+class Replay(Discrete):
     """A bandit made of recorded outcomes. Where smaller is better, a reward is minus the outcome.
 
     Attributes:
@@ -35,8 +36,7 @@ class Replay(Bandit):
 
     def lowered(self, origin: Any) -> Self:
         # A run has no use for the labels, and without them files of one shape share compiled code.
-        values = self.values - origin  # type: ignore[attr-defined]
-        return self.replace(means=self.means - origin, values=values, names=(), digest="")
+        return super().lowered(origin).replace(names=(), digest="")
 
 
 class CategoricalReplay(Replay, Categorical):
@@ -54,7 +54,6 @@ class ListedReplay(Replay):
         longest: The most entries of any arm, where `cumulative` must be searched.
     """
 
-    values: Any
     starts: Any
     sizes: Any
     cumulative: Any
@@ -101,6 +100,7 @@ def from_csv(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str = "utf-8",
+    goal: Goal | None = None,
 ) -> Replay:
     """Arms that replay the outcomes in a CSV file: a pull draws one of its arm's, with replacement.
 
@@ -120,6 +120,7 @@ def from_csv(
         delimiter: By default whichever of comma, semicolon, tab and `|` splits the header.
         decimal: The decimal mark. By default the numbers must show it; a doubtful `1,234` is refused.
         encoding: The file's text encoding.
+        goal: As in `gaussian`.
     """
     sign = SIGNS[checks.choice("better", better, SIGNS)]
     data = read_outcomes(
@@ -138,7 +139,18 @@ def from_csv(
         )
     for empty in np.setdiff1d(np.arange(len(data.names)), data.arms)[:1]:
         raise ValueError(f"{path}: arm {data.names[empty]!r} has no outcomes to replay: all its counts are 0")
-    return _replay(data._replace(values=sign * data.values + 0.0))
+    goal = goal_on_outcomes(goal, len(data.names), better)
+    return _replay(data._replace(values=sign * data.values + 0.0)).replace(goal=goal)
+
+
+def goal_on_outcomes(goal: Any, size: int, better: str) -> Goal:
+    """A user's goal, unless it would be unclear which way it points."""
+    if isinstance(goal, Above) and better == "smaller":
+        raise ValueError(
+            'above(threshold) with better="smaller" could mean either side: leave better out, and the arms that the '
+            "answer omits are those below"
+        )
+    return checked_goal(goal, size)
 
 
 def _replay(data: Outcomes) -> Replay:

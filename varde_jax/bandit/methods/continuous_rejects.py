@@ -5,8 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from varde_jax.bandit.method import Arms, Method, Pull, after_warm_start
+from varde_jax.bandit.method import Arms, Method, Pull, after_warm_start, plans_for_its_budget
 from varde_jax.bandit.methods.successive_rejects import harmonic
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, table
 from varde_jax.core.pytree import static
 
@@ -31,6 +32,9 @@ class ContinuousRejectsState(NamedTuple):
 
 class ContinuousRejects(Method):
     aggressive: bool = static()
+
+    def for_stopping(self, confidence: Confidence) -> Method:
+        raise plans_for_its_budget(self)
 
     def init(self, arms: Arms, key: Array) -> ContinuousRejectsState:
         tables = jnp.zeros(arms.size), jnp.zeros(arms.size, jnp.int32)

@@ -5,26 +5,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from varde_jax.bandit.families import shrunk_variances
 from varde_jax.bandit.method import Arms, Method
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks
-from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import scale, static
 
-LEAST_GAP, LEAST_VARIANCE, LARGEST_GAP = 1e-5, 1e-8, 1e5
-"""Bounds in pooled units. At a tie or a constant arm they give a rule its limit, in place of 0/0."""
-
-
-def shrunk_variances(moments: Moments, prior_weight: Any) -> tuple[Array, Array]:
-    """Each arm's variance as a multiple of the pooled one, and the pooled one, which is 0 if no arm has varied.
-
-    With S the squared deviations, the pooled variance is v̄ = Σ Sᵢ / Σ (Nᵢ − 1), and an arm's is
-    (Sᵢ + ν·v̄) / (Nᵢ − 1 + ν) for a prior weight ν.
-    """
-    freedom = jnp.maximum(moments.count - 1, 0).astype(float)
-    pooled = moments.squares.sum() / jnp.maximum(freedom.sum(), 1)
-    squares = moments.squares / jnp.where(pooled > 0, pooled, 1)
-    variances = (squares + prior_weight) / jnp.maximum(freedom + prior_weight, LEAST_VARIANCE)
-    return jnp.maximum(variances, LEAST_VARIANCE), pooled
+LEAST_GAP, LARGEST_GAP = 1e-5, 1e5
+"""Bounds in pooled units. At a tie they give a rule its limit, in place of 0/0."""
 
 
 class Estimates(NamedTuple):
@@ -61,6 +49,9 @@ class PlugIn(Method):
         """The pulls that each arm gets before the rule begins."""
         return max(self.warm_start, int(self.warm_share * budget / size))
 
+    def for_stopping(self, confidence: Confidence) -> Method:
+        return self.replace(warm_share=0.0)
+
     def choose(self, arms: Estimates, key: Array) -> Array:
         """The arm to pull after the warm start."""
         raise NotImplementedError
@@ -71,8 +62,11 @@ class PlugIn(Method):
         gap = (means[leader] - means) * lax.rsqrt(jnp.where(pooled > 0, pooled, 1))
         count = jnp.maximum(arms.count, 1).astype(float)
         estimates = Estimates(leader, jnp.clip(gap, LEAST_GAP, LARGEST_GAP), variance, count)
+        return self.after_warming(self.choose(estimates, key), arms, pooled)
+
+    def after_warming(self, choice: Array, arms: Arms, pooled: Array) -> Array:
         warming = (arms.count.min() < self.warm_rounds(arms.size, arms.budget)) | (pooled == 0)
-        return jnp.where(warming, arms.count.argmin(), self.choose(estimates, key))
+        return jnp.where(warming, arms.count.argmin(), choice)
 
 
 def checked(prior_weight: float, warm_start: int, warm_share: float) -> tuple[float, int, float]:

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from varde_jax.bandit.families import shrunk_variances
 from varde_jax.bandit.method import Arms, Method, Pull
-from varde_jax.bandit.methods.plug_in import shrunk_variances
 from varde_jax.core import checks, table
 from varde_jax.core.moments import Moments
 from varde_jax.core.pytree import chance, scale

@@ -35,6 +35,11 @@ class Survivors(NamedTuple):
     order: Array
     active: Array
 
+    def without(self, arm: Array) -> "Survivors":
+        places = jnp.arange(len(self.order))
+        order = jnp.where(places < jnp.argmax(self.order == arm), self.order, jnp.roll(self.order, -1))
+        return Survivors(order, self.active & (places != arm))
+
 
 class SuccessiveRejects(Method):
     def least_budget(self, size: int) -> int:
@@ -56,9 +61,7 @@ class SuccessiveRejects(Method):
     def end_phase(self, state: Survivors, arms: Arms, phase: Array) -> Survivors:
         badness = jnp.where(state.active, -arms.moments.mean, -jnp.inf)
         worst = table.argmax(badness) if self.as_run else arms.size - 1 - table.argmax(badness[::-1])
-        place = jnp.argmax(state.order == worst)
-        order = jnp.where(jnp.arange(arms.size) < place, state.order, jnp.roll(state.order, -1))
-        return Survivors(order, state.active & (jnp.arange(arms.size) != worst))
+        return state.without(worst)
 
     def recommend(self, state: Survivors, arms: Arms) -> Array:
         return arms.leader(among=state.active)

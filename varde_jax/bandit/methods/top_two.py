@@ -50,10 +50,7 @@ def top_two(
         warm_start: The rounds over all arms that come first, at least 2. They go on until some arm's rewards vary.
         warm_share: The least share of the budget for those rounds, rounded down to whole ones. The paper has none.
     """
-    if beta is not None:
-        beta = checks.number("beta", beta)
-        if not checks.is_traced(beta) and not 0 < beta < 1:
-            raise ValueError(f"beta must be above 0 and below 1, got {beta:g}")
+    beta = None if beta is None else checks.strict_probability("beta", beta)
     return TopTwo(
         *checked(prior_weight, warm_start, warm_share), beta, checks.number("penalty", penalty, low=0)
     )

@@ -1,11 +1,12 @@
-"""UGapE."""
+"""UGapE, with a given exploration parameter and with one that it estimates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from varde_jax.bandit.method import Arms, Method, Pull, after_warm_start
+from varde_jax.bandit.method import Arms, Method, Pull, after_warm_start, plans_for_its_budget
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, table
 from varde_jax.core.pytree import scale
 
@@ -21,6 +22,15 @@ class UGapEState(NamedTuple):
     choice: Array
     answer: Array
     least_bound: Array
+
+
+def _candidate_and_rival(upper: Array, lower: Array) -> tuple[Array, Array]:
+    """J, whose gap to the best has the least bound, and the other arm with the highest upper bound."""
+    first = upper.argmax()
+    is_first = jnp.arange(len(upper)) == first
+    second = jnp.where(is_first, -jnp.inf, upper).argmax()
+    candidate = table.argmin(jnp.where(is_first, upper[second], upper[first]) - lower)
+    return candidate, jnp.where(candidate == first, second, first)
 
 
 class UGapE(Method):
@@ -39,11 +49,7 @@ class UGapE(Method):
             state.upper.at[pull.arm].set(mean + radius),
             state.lower.at[pull.arm].set(mean - radius),
         )
-        first = upper.argmax()
-        is_first = jnp.arange(arms.size) == first
-        second = jnp.where(is_first, -jnp.inf, upper).argmax()
-        candidate = table.argmin(jnp.where(is_first, upper[second], upper[first]) - lower)
-        rival = jnp.where(candidate == first, second, first)
+        candidate, rival = _candidate_and_rival(upper, lower)
         choice = jnp.where(arms.count[candidate] <= arms.count[rival], candidate, rival).astype(jnp.int32)
 
         bound = upper[rival] - lower[candidate]
@@ -66,3 +72,31 @@ def ugap_e(*, a: float = 2.0) -> UGapE:
         a: The exploration parameter, in squared units of reward.
     """
     return UGapE(checks.number("a", a, low=0))
+
+
+class AdaptiveUGapE(Method):
+    def for_stopping(self, confidence: Confidence) -> Method:
+        raise plans_for_its_budget(self)
+
+    def select(self, state: Any, arms: Arms, key: Array) -> Array:
+        candidate, rival, radius = self._pair(arms)
+        choice = jnp.where(radius[candidate] > radius[rival], candidate, rival)
+        return jnp.where(arms.count.min() < 1, arms.count.argmin(), choice)
+
+    def recommend(self, state: Any, arms: Arms) -> Array:
+        return jnp.where(arms.count.min() < 1, arms.leader(), self._pair(arms)[0])
+
+    def _pair(self, arms: Arms) -> tuple[Array, Array, Array]:
+        means = arms.moments.mean
+        hardness = jnp.where(jnp.arange(arms.size) == means.argmax(), 0, 4 / (means.max() - means) ** 2).sum()
+        radius = jnp.sqrt((arms.budget - arms.size) / (4 * hardness) / jnp.maximum(arms.count, 1))
+        return *_candidate_and_rival(means + radius, means - radius), radius
+
+
+def adaptive_ugap_e() -> AdaptiveUGapE:
+    """UGapE with nothing to tune, as Wang, Tzeng and Proutiere ran it (NeurIPS 2023).
+
+    Before each pull it sets a = (T − K)/(4H), where H = Σ 4/(m_L − mⱼ)² over the leader's rivals. It pulls J if that
+    has the wider bounds, and else the rival. It answers with the J of the last step.
+    """
+    return AdaptiveUGapE()

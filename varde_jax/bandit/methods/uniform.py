@@ -4,12 +4,16 @@ from typing import Any
 
 from jax import Array
 
+from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.method import Arms, Method
 from varde_jax.core import table
 from varde_jax.core.random import Stream
 
 
 class Uniform(Method):
+    def serves(self, goal: Goal) -> bool:
+        return True
+
     def init(self, arms: Arms, key: Array) -> Any:
         # The textbook convention has shuffled the arms already.
         return table.permutation(Stream.from_key(key), arms.size) if self.as_run else ()
@@ -20,5 +24,5 @@ class Uniform(Method):
 
 
 def uniform() -> Uniform:
-    """Pull the arms in turn, in a random order, and answer with the highest mean."""
+    """Pull the arms in turn, in a random order, and answer by the sample means. It serves every goal."""
     return Uniform()

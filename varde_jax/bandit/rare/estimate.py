@@ -11,10 +11,12 @@ import numpy as np
 from jax import Array
 from scipy.special import logsumexp
 
+from varde_jax.bandit.goals import Best
 from varde_jax.bandit.problems import Bandit, Bernoulli, Categorical, Gaussian
 from varde_jax.bandit.rare import mixture as mixtures
 from varde_jax.bandit.rare.mixture import Mistakes, Mixture
 from varde_jax.bandit.run import COMPONENT, BanditRun
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks, tracing
 from varde_jax.core.protocol import Metric, Run
 from varde_jax.core.random import Stream
@@ -105,12 +107,16 @@ def rare_error(
         raise ValueError(
             f"problem must have Gaussian, Bernoulli or categorical arms, got {type(problem).__name__}"
         )
+    if type(problem.goal) is not Best or isinstance(method, FixedConfidence):
+        raise ValueError(
+            "rare_error is for the best arm at a fixed budget: use simulate for another goal or a stopping rule"
+        )
     checks.integer("the number of arms in problem", len(problem.means), low=2, high=MOST_ARMS)
     job = make_job(problem, method, budget=budget, seed=seed, backend=backend)
     runs = checks.integer("runs", runs, low=1000, high=MOST_RUNS)
     resources = Resources.checked(chunk_size, workers, devices)
     assert isinstance(job.run, BanditRun)
-    if not job.run.gaps.any():
+    if not problem.gaps().any():
         return _judged(
             _estimate(_Weights(), 0), ["every arm is a best one, so there is no error to estimate"]
         )

@@ -1,0 +1,85 @@
+"""What must be true of the means for an answer to be right. Stopping rules test it, and VarDE samples for it."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.bandit.families import Family, Sample
+from varde_jax.core.pytree import Pytree
+
+T = TypeVar("T")
+
+
+class Beats(Pytree):
+    """The claims that each of some arms has a higher mean than each of their rivals.
+
+    Attributes:
+        arms: The index of one arm, or an array of M indices.
+        rivals: A mask over the K arms; or [M, K], if each of `arms` has rivals of its own.
+        slack: By how much an arm may fall short of a rival, if at all.
+    """
+
+    arms: Array
+    rivals: Array
+    slack: Any = None
+
+    @property
+    def made(self) -> Array:
+        """Which entries of a table of claims, [K] or [M, K], are claims at all."""
+        return self.rivals & ~self._is_own
+
+    def sides(self, tables: T) -> tuple[T, ...]:
+        """Of tables over the arms, the entries of each claim's arm and of its rival."""
+        return jax.tree.map(lambda table: table[self.arms][..., None], tables), tables
+
+    def margins(self, means: Array) -> Array:
+        """By how much each claim holds."""
+        own, rival = self.sides(means)
+        return own - rival if self.slack is None else own - rival + self.slack
+
+    def evidence(self, family: Family, arms: Sample) -> Array:
+        """The generalised log-likelihood ratio for each claim."""
+        own, rival = self.sides(arms)
+        return family.evidence(own, rival, self.slack)
+
+    def by_arm(self, values: Array) -> Array:
+        """For each arm, the sum of a table's values over the claims that involve it."""
+        values = jnp.where(self.made, values, 0)
+        return jnp.atleast_2d(jnp.where(self._is_own, values.sum(-1, keepdims=True), values)).sum(0)
+
+    @property
+    def _is_own(self) -> Array:
+        return jnp.asarray(self.arms)[..., None] == jnp.arange(self.rivals.shape[-1])
+
+
+class Sides(Pytree):
+    """The claims that arms' true means lie on the same side of a level as their sample means do.
+
+    Attributes:
+        level: One number, or one for each arm.
+        made: A mask of the arms of which this is claimed. By default, all.
+    """
+
+    level: Any
+    made: Any = True
+
+    def sides(self, tables: T) -> tuple[T, ...]:
+        """As in `Beats`. Each claim involves one arm."""
+        return (tables,)
+
+    def margins(self, means: Array) -> Array:
+        """By how much each claim holds."""
+        return abs(means - self.level)
+
+    def evidence(self, family: Family, arms: Sample) -> Array:
+        """The generalised log-likelihood ratio for each claim."""
+        return arms.count * family.divergence(arms, self.level - arms.mean)
+
+    def by_arm(self, values: Array) -> Array:
+        """For each arm, the value of its claim."""
+        return jnp.where(self.made, values, 0)
+
+
+Claims = Beats | Sides

@@ -1,0 +1,120 @@
+"""A new bandit in every run."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from varde_jax.bandit.goals import Goal, checked_goal
+from varde_jax.bandit.problems import Bandit
+from varde_jax.bandit.run import FLOAT32_PULLS, INSTANCE
+from varde_jax.bandit.stopping.run import StoppingRun
+from varde_jax.core.protocol import Metric, Problem, Run
+from varde_jax.core.pytree import static
+from varde_jax.core.random import Stream
+from varde_jax.engine.batch import on_device
+
+_INVALID = "the function drew no valid bandit: a mean was not finite, a std was negative, or a probability was outside [0, 1]"
+
+
+class Drawn(Problem):
+    function: Callable[[Array], Bandit] = static()
+    goal: Goal | None
+
+    def instance(self, key: Array) -> Bandit:
+        """The bandit of a JAX key."""
+        problem = self.function(key)
+        if not isinstance(problem, Bandit):
+            raise ValueError(
+                f"function must return a bandit, such as bandit.gaussian(means, 1.0), got {problem!r}"
+            )
+        return (
+            problem
+            if self.goal is None
+            else problem.replace(goal=checked_goal(self.goal, len(problem.means)))
+        )
+
+    def prepare(self, method: Any, budget: int) -> "DrawnRun":
+        # Values can be checked only where they are concrete, so one instance stands for all.
+        with jax.ensure_compile_time_eval():
+            example, again = (self.instance(Stream.from_seed(0).key()) for _ in range(2))
+            run = example.prepare(method, budget)
+        if not all(map(np.array_equal, *map(jax.tree.leaves, (example, again)))):
+            raise ValueError(
+                "function gave two bandits for one key: all its randomness must come from the key"
+            )
+        metrics = run.describe()
+        metrics["simple_regret"] = replace(metrics["simple_regret"], high=math.inf)
+        float64 = run.needs_float64 or run.blurred or budget > FLOAT32_PULLS
+        return DrawnRun(self, method, budget, tuple(metrics.items()), bool(float64), jax.enable_x64.value)
+
+
+class DrawnRun(Run):
+    """Its state is the instance, that instance's run less the method, and that run's state.
+
+    An instance is drawn in the caller's precision, so a method that needs float64 meets the same ones as any other.
+    """
+
+    goals: ClassVar[dict[str, int]] = StoppingRun.goals
+    problem: Drawn
+    method: Any
+    budget: int = static()
+    described: tuple[tuple[str, Metric], ...] = static()
+    float64: bool = static()
+    drawn_in_float64: bool = static()
+
+    @property
+    def needs_float64(self) -> bool:
+        return self.float64
+
+    def describe(self) -> dict[str, Metric]:
+        return dict(self.described)
+
+    def init(self, stream: Stream) -> Any:
+        with jax.enable_x64(self.drawn_in_float64):
+            instance = self.problem.function(stream.at(INSTANCE).key())
+        instance = on_device(instance.replace(goal=self.problem.goal or instance.goal))
+        run = on_device(instance.unchecked_run(self.method, self.budget))
+        return instance, run.replace(method=None), run.init(stream)
+
+    def advance(self, state: Any, start: Any, stop: Any) -> Any:
+        return *state[:2], self._run(state).advance(state[2], start, stop)
+
+    def metrics(self, state: Any, step: Any) -> dict[str, Array]:
+        return self._run(state).finished(self._run(state).metrics(state[2], step))
+
+    def seen(self, state: Any, step: Any, problem: Problem) -> tuple[dict[str, Any], Problem]:
+        return self._run(state).seen(state[2], step, state[0])
+
+    def faults(self, state: Any) -> dict[str, Array]:
+        valid = state[0].is_valid()
+        return {_INVALID: ~valid} | {
+            message: valid & met for message, met in self._run(state).faults(state[2]).items()
+        }
+
+    def _run(self, state: Any) -> Any:
+        return state[1].replace(method=self.method)
+
+
+def drawn(function: Callable[[Array], Bandit], *, goal: Goal | None = None) -> Drawn:
+    """A new bandit in every run, so that a metric's mean is over instances too, as Bayesian error is.
+
+    The instance depends on the seed and the run alone, so methods with one seed meet the same ones.
+
+    Args:
+        function: A pure JAX function from a key to a bandit, always of one kind and with as many arms.
+        goal: The goal of all instances, in place of their own.
+
+    >>> from varde_jax import bandit, simulate
+    >>> problem = drawn(lambda key: bandit.gaussian(jax.random.normal(key, (2,)), 1.0))
+    >>> error = simulate(problem, bandit.uniform(), budget=2, runs=100_000).estimate("error")
+    >>> round(error.mean, 2)  # the closed form is 1/4
+    0.25
+    """
+    if not callable(function):
+        raise ValueError(f"function must be a function from a key to a bandit, got {function!r}")
+    return Drawn(function, goal)

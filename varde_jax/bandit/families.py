@@ -1,0 +1,242 @@
+"""What is assumed of the rewards, and so how much they say against a mean. `docs/stopping.md` has the proofs."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from varde_jax.bandit.relabelling import per_arm
+from varde_jax.core.moments import Moments
+from varde_jax.core.pytree import Pytree
+
+LEAST_VARIANCE = 1e-8
+"""As a multiple of the pooled variance. At a constant arm it gives a rule its limit, in place of 0/0."""
+
+_HALVINGS, _NEWTON_STEPS = 16, 6
+
+
+def shrunk_variances(moments: Moments, prior_weight: Any) -> tuple[Array, Array]:
+    """Each arm's variance as a multiple of the pooled one, and the pooled one, which is 0 if no arm has varied.
+
+    With S the squared deviations, the pooled variance is v̄ = Σ Sᵢ / Σ (Nᵢ − 1), and an arm's is
+    (Sᵢ + ν·v̄) / (Nᵢ − 1 + ν) for a prior weight ν.
+    """
+    freedom = jnp.maximum(moments.count - 1, 0).astype(float)
+    pooled = moments.squares.sum() / jnp.maximum(freedom.sum(), 1)
+    squares = moments.squares / jnp.where(pooled > 0, pooled, 1)
+    variances = (squares + prior_weight) / jnp.maximum(freedom + prior_weight, LEAST_VARIANCE)
+    return jnp.maximum(variances, LEAST_VARIANCE), pooled
+
+
+class Sample(NamedTuple):
+    """The rewards of an arm, or of each of several: their number as a float of at least 1, mean and variance."""
+
+    count: Array  # type: ignore[assignment]
+    mean: Array
+    variance: Array
+
+
+class Family(Pytree):
+    """Distributions that are told apart by their means.
+
+    Attributes:
+        first_rounds: The pulls that every arm needs before the first test.
+    """
+
+    first_rounds: ClassVar[int] = 1
+
+    def sample(self, moments: Moments) -> Sample:
+        count = jnp.maximum(moments.count, 1).astype(float)
+        return Sample(count, moments.mean, moments.squares / count)
+
+    def divergence(self, arm: Sample, shift: Array) -> Array:
+        """d(m, m + shift): the log-likelihood ratio, per reward, of the sample's mean against another."""
+        raise NotImplementedError
+
+    def fall(self, a: Sample, b: Sample, gap: Array, slack: Any) -> Array:
+        """How far a's mean falls in the likeliest way to close gap = m_a − m_b + slack > 0. That of b rises the rest."""
+        raise NotImplementedError
+
+    def reach(self, arm: Sample, evidence: Array, side: Array) -> Array:
+        """How far the mean can move, up if `side` is 1 and down if −1, until there is this evidence against it."""
+        raise NotImplementedError
+
+    def threshold(
+        self, arms: tuple[Sample, ...], delta: Array, *, tests: int, size: int, step: Array
+    ) -> Array:
+        """The evidence for a claim on these arms that no false one of `tests` ever gets, except with probability δ."""
+        raise NotImplementedError
+
+    def normal(self, moments: Moments) -> "KnownVariances":
+        """Normal arms like these, for a sampling rule that needs their variances."""
+        variances, pooled = shrunk_variances(moments, 1.0)
+        return KnownVariances(variances * jnp.where(pooled > 0, pooled, 1))
+
+    def plugged_in(self, moments: Moments) -> "Bounded | KnownVariances":
+        """This family with nothing unknown but the means."""
+        return self.normal(moments)
+
+    def evidence(self, a: Sample, b: Sample, slack: Any = None) -> Array:
+        """The generalised log-likelihood ratio for μ_a + slack > μ_b, and 0 if the samples do not favour that."""
+        gap = a.mean - b.mean if slack is None else a.mean - b.mean + slack
+        return jnp.where(gap > 0, self._cost(a, b, gap, self.fall(a, b, gap, slack)), 0)
+
+    def _cost(self, a: Sample, b: Sample, gap: Array, fall: Array) -> Array:
+        return a.count * self.divergence(a, -fall) + b.count * self.divergence(b, gap - fall)
+
+
+class Bounded(Family):
+    """Rewards from `low` to `high`. Those that take only these two values are the hardest to tell apart."""
+
+    low: Any
+    high: Any
+
+    def sample(self, moments: Moments) -> Sample:
+        sample = super().sample(moments)
+        return sample._replace(mean=jnp.clip(sample.mean, self.low, self.high))
+
+    def divergence(self, arm: Sample, shift: Array) -> Array:
+        """Bernoulli's, as two terms that are never negative, so that it keeps its digits for a small shift."""
+        below, above = arm.mean - self.low, self.high - arm.mean
+        inside = (_excess(below, shift) + _excess(above, -shift)) / (self.high - self.low)
+        return jnp.where((shift < -below) | (shift > above), jnp.inf, inside)
+
+    def fall(self, a: Sample, b: Sample, gap: Array, slack: Any) -> Array:
+        if slack is None:
+            return gap * (b.count / (a.count + b.count))
+        least, most = jnp.maximum(gap - (self.high - b.mean), 0), jnp.minimum(gap, a.mean - self.low)
+
+        def is_short(fall: Array) -> Array:
+            """The sign of the cost's slope, with its two variances multiplied out."""
+            x, y = a.mean - fall, b.mean + gap - fall
+            unit = self.high - self.low
+            of_a, of_b = ((z - self.low) / unit * (self.high - z) / unit for z in (x, y))
+            return a.count * fall * of_b < b.count * (gap - fall) * of_a
+
+        return sum(_bisected(is_short, least, most)) / 2  # type: ignore[return-value]
+
+    def reach(self, arm: Sample, evidence: Array, side: Array) -> Array:
+        room = jnp.where(side > 0, self.high - arm.mean, arm.mean - self.low)
+        most = jnp.minimum(self.hoeffding(arm, evidence), room)
+        return _bisected(lambda x: arm.count * self.divergence(arm, side * x) < evidence, 0 * most, most)[1]
+
+    def hoeffding(self, arm: Sample, evidence: Array) -> Array:
+        """The most that `reach` can be, whatever the mean."""
+        return (self.high - self.low) * jnp.sqrt(evidence / (2 * arm.count))
+
+    def threshold(
+        self, arms: tuple[Sample, ...], delta: Array, *, tests: int, size: int, step: Array
+    ) -> Array:
+        return jnp.log(2.0 * tests * step) - jnp.log(delta)
+
+    def plugged_in(self, moments: Moments) -> "Bounded":
+        return self
+
+    def draw(self, arms: Sample, key: Array) -> Array:
+        """Means from the posterior of a uniform prior, as shares of the range."""
+        wins = arms.count * (arms.mean - self.low) / (self.high - self.low)
+        return jax.random.beta(key, 1 + wins, 1 + arms.count - wins)
+
+
+class KnownVariances(Family):
+    """Normal rewards with these variances, which are positive."""
+
+    variances: Any = per_arm()
+
+    def sample(self, moments: Moments) -> Sample:
+        return super().sample(moments)._replace(variance=self.variances)
+
+    def divergence(self, arm: Sample, shift: Array) -> Array:
+        return shift**2 / (2 * arm.variance)
+
+    def fall(self, a: Sample, b: Sample, gap: Array, slack: Any) -> Array:
+        return gap * (a.variance / a.count / (a.variance / a.count + b.variance / b.count))
+
+    def _cost(self, a: Sample, b: Sample, gap: Array, fall: Array) -> Array:
+        return gap**2 / (2 * (a.variance / a.count + b.variance / b.count))
+
+    def reach(self, arm: Sample, evidence: Array, side: Array) -> Array:
+        return jnp.sqrt(2 * arm.variance * evidence / arm.count)
+
+    def threshold(
+        self, arms: tuple[Sample, ...], delta: Array, *, tests: int, size: int, step: Array
+    ) -> Array:
+        fewest = jnp.minimum(arms[0].count, arms[-1].count)
+        mixing = sum(jnp.log(1 + arm.count) for arm in arms) / 2
+        return (1 + 1 / fewest) * (jnp.log(float(tests)) - jnp.log(delta) + mixing)
+
+    def normal(self, moments: Moments) -> "KnownVariances":
+        return self
+
+    def draw(self, arms: Sample, key: Array) -> Array:
+        """Means from the posterior of a flat prior."""
+        return arms.mean + jnp.sqrt(arms.variance / arms.count) * jax.random.normal(key, arms.mean.shape)
+
+
+class UnknownVariances(Family):
+    """Normal rewards, each arm's with a variance of its own. An arm whose rewards have not varied proves nothing."""
+
+    first_rounds = 5
+
+    def divergence(self, arm: Sample, shift: Array) -> Array:
+        return jnp.where(arm.variance > 0, jnp.log1p(shift**2 / arm.variance) / 2, 0)
+
+    def fall(self, a: Sample, b: Sample, gap: Array, slack: Any) -> Array:
+        """The cost may have two local minima. Its slope is a cubic, whose roots Newton's method finds from the ends."""
+        per_unit = 1 / (a.variance + b.variance + gap**2)
+        share, of_a, of_b, of_gap = (
+            a.count / (a.count + b.count),
+            a.variance * per_unit,
+            b.variance * per_unit,
+            gap**2 * per_unit,
+        )
+        constant, square = -(1 - share) * of_a, -(1 + share) * of_gap
+        linear = share * (of_b + of_gap) - constant
+
+        def root(x: Any) -> Array:
+            for _ in range(_NEWTON_STEPS):
+                value = constant + x * (linear + x * (square + x * of_gap))
+                slope = linear + x * (2 * square + 3 * x * of_gap)
+                x = jnp.clip(x - value / jnp.maximum(slope, 1e-30), 0, 1)
+            return gap * x
+
+        near, far = root(0.0), root(1.0)
+        return jnp.where(self._cost(a, b, gap, near) <= self._cost(a, b, gap, far), near, far)
+
+    def evidence(self, a: Sample, b: Sample, slack: Any = None) -> Array:
+        return jnp.where((a.variance > 0) & (b.variance > 0), super().evidence(a, b, slack), 0)
+
+    def reach(self, arm: Sample, evidence: Array, side: Array) -> Array:
+        return jnp.where(
+            arm.variance > 0, jnp.sqrt(arm.variance * jnp.expm1(2 * evidence / arm.count)), jnp.inf
+        )
+
+    def threshold(
+        self, arms: tuple[Sample, ...], delta: Array, *, tests: int, size: int, step: Array
+    ) -> Array:
+        def of_one(n: Array) -> Array:
+            level = jnp.log(n + 1) + 2 * (jnp.log(float(size)) - jnp.log(delta))
+            return level / 2 - n / 2 * jnp.log1p(-jnp.minimum(jnp.expm1(level / n) / n, 1))
+
+        return sum(of_one(arm.count) for arm in arms)  # type: ignore[return-value]
+
+
+def _excess(size: Array, shift: Array) -> Array:
+    """shift − size·log(1 + shift/size), by its series where the two terms would cancel."""
+    ratio = jnp.maximum(shift / jnp.where(size > 0, size, 1), -1)
+    series = shift * ratio * (1 / 2 - ratio * (1 / 3 - ratio / 4))
+    is_small = (abs(ratio) < jnp.finfo(ratio.dtype).eps ** 0.25) & (size > 0)
+    return jnp.where(is_small, series, shift - jnp.where(size > 0, size * jnp.log1p(ratio), 0))
+
+
+def _bisected(is_short: Any, low: Array, high: Array) -> tuple[Array, Array]:
+    """A narrow bracket of the point between `low` and `high` at which `is_short` stops being true."""
+
+    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (ends[0] + ends[1]) / 2
+        short = is_short(middle)
+        return jnp.where(short, middle, ends[0]), jnp.where(short, ends[1], middle)
+
+    halvings = _HALVINGS * low.dtype.itemsize // 4
+    return lax.fori_loop(0, halvings, halve, tuple(jnp.broadcast_arrays(low, high)))

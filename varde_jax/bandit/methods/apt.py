@@ -1,0 +1,32 @@
+"""Anytime Parameter-free Thresholding."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.bandit.goals import Above, Goal
+from varde_jax.bandit.method import Arms, IndexMethod
+from varde_jax.core import checks
+from varde_jax.core.pytree import scale
+
+
+class APT(IndexMethod):
+    epsilon: float = scale()
+
+    def serves(self, goal: Goal) -> bool:
+        return isinstance(goal, Above)
+
+    def index(self, arm: Arms) -> Array:
+        return -jnp.sqrt(arm.count) * (
+            arm.goal.claims(arm.moments.mean).margins(arm.moments.mean) + self.epsilon
+        )
+
+
+def apt(*, epsilon: float = 0.0) -> APT:
+    """APT (Locatelli, Gutzeit and Carpentier, ICML 2016), for the goal `above(θ)`.
+
+    After one round it pulls the arm with the least √N·(|m − θ| + ε).
+
+    Args:
+        epsilon: ε, in units of reward. About the distance of the nearest arm from θ is much better than 0.
+    """
+    return APT(checks.number("epsilon", epsilon, low=0))

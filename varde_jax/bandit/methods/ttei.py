@@ -1,0 +1,45 @@
+"""Top-two expected improvement."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.bandit.method import Arms, Method
+from varde_jax.bandit.methods.knowledge_gradient import log_expected_excess
+from varde_jax.core import checks
+from varde_jax.core.pytree import chance
+from varde_jax.core.random import own_bits
+
+
+def _log_improvement(gap: Array, variance: Array) -> Array:
+    """log E max(X, 0), for a normal X with mean −gap. Where that is positive, it is −gap more than for −X."""
+    deviation = jnp.sqrt(variance)
+    excess = log_expected_excess(jnp.minimum(abs(gap) / deviation, 1e15), deviation)
+    return jnp.where(gap < 0, jnp.log(jnp.exp(excess) - gap), excess)
+
+
+class TTEI(Method):
+    beta: float = chance()
+
+    def select(self, state: Any, arms: Arms, key: Array) -> Array:
+        count, mean, variance = arms.family.normal(arms.moments).sample(arms.moments)
+        errors = variance / count
+        first = _log_improvement(mean.max() - mean, errors).argmax()
+        over_first = _log_improvement(mean[first] - mean, errors[first] + errors)
+        second = jnp.where(jnp.arange(arms.size) == first, -jnp.inf, over_first).argmax()
+        choice = jnp.where(own_bits(key).uniform() < self.beta, first, second)
+        return jnp.where(arms.count.min() < 1, arms.count.argmin(), choice)
+
+
+def ttei(*, beta: float = 0.5) -> TTEI:
+    """Top-two expected improvement (Qin, Klabjan and Russo, NeurIPS 2017), which takes the arms as normal.
+
+    After one round, with probability β it pulls the arm I with the largest expected improvement over the highest
+    sample mean. Otherwise it pulls the other arm with the largest E max(μⱼ − μ_I, 0) under the posterior. Variances
+    are as in `track_and_stop`.
+
+    Args:
+        beta: β, between 0 and 1.
+    """
+    return TTEI(checks.strict_probability("beta", beta))

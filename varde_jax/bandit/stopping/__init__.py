@@ -1,0 +1,1 @@
+"""Fixed confidence: what the rewards prove, and when a run may stop."""

@@ -1,0 +1,136 @@
+"""How many pulls any method needs, at the least, to be sure of an answer."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy  # it loads `optimize` and `sparse` on first use
+
+from varde_jax.bandit.claims import Beats, Claims
+from varde_jax.bandit.families import Family, Sample
+from varde_jax.bandit.goals import Good, Top
+from varde_jax.bandit.problems import Bernoulli, Gaussian
+from varde_jax.bandit.stopping.shares import optimal_shares
+from varde_jax.core import checks, tracing
+
+MOST_ARMS = 1000
+"""For the goals `top` and `good`."""
+
+_MOST_CUTS, _TOLERANCE = 200, 1e-7
+
+
+@dataclass(frozen=True)
+class CharacteristicTime:
+    """What `characteristic_time` returns.
+
+    Attributes:
+        time: T*. As δ falls, the best mean stopping time is T*·log(1/δ). It is infinite if a tie decides the answer.
+        shares: w*, the share of the pulls that each arm then gets.
+    """
+
+    time: float
+    shares: np.ndarray
+    _answers: int = field(default=1, repr=False)
+
+    def lower_bound(self, delta: Any) -> Any:
+        """The least mean stopping time of any method that errs with probability δ on every bandit: T*·kl(1 − δ, δ).
+
+        If n arms are good enough, one is named with probability (1 − δ)/n, which takes the place of 1 − δ.
+        """
+        delta = checks.array("delta", delta, ndim=None)
+        checks.refuse("delta", delta, (delta <= 0) | (delta >= 1), "must be above 0 and below 1")
+        named = np.maximum((1 - delta) / self._answers, delta)
+        kl = named * np.log(named / delta) + scipy.special.rel_entr(1 - named, 1 - delta)
+        return (np.where(kl > 0, self.time, 0) * kl)[()]
+
+
+def characteristic_time(problem: Gaussian | Bernoulli) -> CharacteristicTime:
+    """T* and the optimal shares w* of Gaussian or Bernoulli arms, for their goal (Garivier and Kaufmann, COLT 2016).
+
+    1/T* is the most evidence per pull that any fixed shares gather for the weakest claim of a right answer. Variances
+    count as known; unknown ones can only take longer. `top` and `good` are limited to 1,000 arms.
+
+    >>> from varde_jax import bandit
+    >>> best = characteristic_time(bandit.gaussian([1, 0], [3, 1]))
+    >>> round(best.time, 6), best.shares.round(6)  # 2(σ₁ + σ₂)²/Δ², and shares in proportion to σ
+    (32.0, array([0.75, 0.25]))
+    """
+    if not isinstance(problem, Gaussian | Bernoulli):
+        raise ValueError(f"problem must have Gaussian or Bernoulli arms, got {type(problem).__name__}")
+    if checks.is_traced(problem) or not tracing.is_ours(problem.goal):
+        raise ValueError("problem must have concrete values, and one of the library's goals")
+    size, goal, leads = len(problem.means), problem.goal._lowered(problem.boundary()), problem.leads()
+    if isinstance(goal, Top | Good):
+        checks.integer("the number of arms in problem", size, low=2, high=MOST_ARMS)
+    family: Family = problem.known_variances() if isinstance(problem, Gaussian) else problem.bounds
+    if isinstance(problem, Bernoulli):
+        goal, leads = problem.goal, np.where(leads == 0, problem.boundary(), problem.means)
+
+    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+        arms = Sample(*jnp.array([np.ones(size), leads, getattr(family, "variances", np.ones(size))]))
+        claims = goal.claims(arms.mean)
+        if isinstance(goal, Good):
+            right = np.flatnonzero(problem.leads() >= -goal.epsilon)
+            best = min(
+                (_solved(family, claims.replace(arms=arm), arms) for arm in right), key=lambda each: each[0]
+            )
+            return CharacteristicTime(*best, len(right))
+        return CharacteristicTime(*(_by_cuts if isinstance(goal, Top) else _solved)(family, claims, arms))  # type: ignore[operator]
+
+
+def _solved(family: Family, claims: Claims, arms: Sample) -> tuple[float, np.ndarray]:
+    shares, rate = _shares_and_rate(family, claims, arms)
+    return 1 / float(rate) if rate else math.inf, np.asarray(shares)
+
+
+@jax.jit
+def _shares_and_rate(family: Family, claims: Claims, arms: Sample) -> tuple[jax.Array, jax.Array]:
+    shares = optimal_shares(family, claims, arms, fits=100, steps=12)
+    evidence = claims.evidence(family, arms._replace(count=jnp.maximum(shares, 1e-300)))
+    return shares, jnp.where(claims.made, evidence, jnp.inf).min()
+
+
+def _by_cuts(family: Family, claims: Beats, arms: Sample) -> tuple[float, np.ndarray]:
+    """The fewest pulls N with evidence 1 for every claim, by Kelley's cutting planes.
+
+    Evidence is the least of linear functions N_a·d_a + N_b·d_b. Each round adds the one that is least at the last
+    solution, for the weakest claim of every arm, and solves the linear program again.
+    """
+    gaps, made = np.asarray(claims.margins(arms.mean)), np.asarray(claims.made)
+    if (tied := np.asarray(claims.by_arm(jnp.asarray(gaps <= 0, float))) > 0).any():
+        return math.inf, tied / tied.sum()
+    own, rivals = np.asarray(claims.arms), np.flatnonzero(claims.rivals)
+    # An arm's unit is what its weakest claim would take with even shares, which keeps the program well scaled.
+    even = np.where(made, claims.evidence(family, arms), np.inf)
+    units = 1 / np.minimum(
+        even.min(axis=0), np.bincount(own, even.min(axis=1), len(even.T)) + np.where(claims.rivals, np.inf, 0)
+    )
+    pulls, cuts = units, []
+    for _ in range(_MOST_CUTS):
+        (a, b) = claims.sides(arms._replace(count=jnp.asarray(pulls)))
+        fall = family.fall(a, b, gaps, None)
+        of_a, of_b = np.asarray(family.divergence(a, -fall)), np.asarray(family.divergence(b, gaps - fall))
+        evidence = np.where(
+            made, pulls[own, None] * np.where(made, of_a, 0) + pulls * np.where(made, of_b, 0), np.inf
+        )
+        if cuts and evidence.min() > 1 - _TOLERANCE:
+            return float(pulls.sum() / evidence.min()), pulls / pulls.sum()
+        rows = np.append(np.arange(len(own)), evidence.argmin(axis=0)[rivals])
+        columns = np.append(evidence.argmin(axis=1), rivals)
+        weights = np.append(of_a[rows, columns] * units[own[rows]], of_b[rows, columns] * units[columns])
+        places = np.tile(np.arange(len(rows)), 2), np.append(own[rows], columns)
+        cuts.append(scipy.sparse.coo_array((weights, places), shape=(len(rows), len(units))))
+        table = scipy.sparse.vstack(cuts)
+        options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+        pulls = (
+            units
+            * scipy.optimize.linprog(
+                units / units.max(), -table, -np.ones(table.shape[0]), bounds=(1e-9, None), options=options
+            ).x
+        )
+    raise ValueError(
+        "the search for the optimal shares did not converge: the arms' gaps or variances differ too widely"
+    )

@@ -1,0 +1,31 @@
+"""The generalised likelihood ratio test, which says when an answer is sure enough."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.bandit.families import Family, Sample
+from varde_jax.bandit.goals import Goal
+from varde_jax.core.moments import Moments
+from varde_jax.core.pytree import Pytree, static
+
+
+class Confidence(Pytree):
+    """The chance δ of stopping with a wrong answer, and whether the threshold is proven to keep it."""
+
+    delta: Array
+    proven: bool = static()
+
+    def threshold(
+        self, family: Family, arms: tuple[Sample, ...], *, tests: int, size: int, step: Array
+    ) -> Array:
+        """β, for a claim on these arms."""
+        step = jnp.maximum(step, 1).astype(float)
+        if self.proven:
+            return family.threshold(arms, self.delta, tests=tests, size=size, step=step)
+        return jnp.log(1 + jnp.log(step)) - jnp.log(self.delta)
+
+    def is_reached(self, goal: Goal, family: Family, moments: Moments, step: Array) -> Array:
+        """Whether every claim of the current answer has more evidence than its threshold."""
+        claims, sample, size = goal.claims(moments.mean), family.sample(moments), len(moments.count)
+        threshold = self.threshold(family, claims.sides(sample), tests=goal.tests(size), size=size, step=step)
+        return jnp.where(claims.made, claims.evidence(family, sample) > threshold, True).all()

@@ -1,0 +1,69 @@
+"""A run that ends when its method is sure, or else at its cap."""
+
+import math
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from varde_jax.bandit.run import FLOAT32_PULLS, BanditRun, Progress, State, pull
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
+from varde_jax.core import checks
+from varde_jax.core.hints import steps_until
+from varde_jax.core.protocol import SHARE, Metric
+from varde_jax.core.random import Stream
+
+_TOO_LONG = (
+    f"an arm had over {FLOAT32_PULLS:,} pulls, which is too many for float32: lower the budget, or make the call "
+    "inside `with jax.enable_x64(True):`"
+)
+
+
+class StoppingRun(BanditRun):
+    goals: ClassVar[dict[str, int]] = BanditRun.goals | {"stopping_time": -1, "stopped": 1, "wrong_stop": -1}
+    method: FixedConfidence
+
+    @property
+    def is_long(self) -> bool:
+        """A cap that no run will near must not slow them all, so this asks how long even uniform sampling could take."""
+        if not super().is_long or checks.is_traced(self):
+            return super().is_long
+        claims = self.problem.goal.claims(jnp.asarray(self.problem.means))
+        closest = float(
+            jnp.where(claims.made, claims.margins(jnp.asarray(self.problem.means)), jnp.inf).min()
+        )
+        spread = self.problem.deviations.max()
+        return not spread or 16 * spread**2 * (40 - math.log(self.method.delta)) > FLOAT32_PULLS * closest**2
+
+    def describe(self) -> dict[str, Metric]:
+        usual = super().describe()
+        time = Metric(1.0, self.budget, ends_with="stopped")
+        return {"stopping_time": time, "error": SHARE, "stopped": SHARE, "wrong_stop": SHARE} | usual
+
+    def init(self, stream: Stream) -> State:
+        setup, progress = super().init(stream)
+        return setup, progress._replace(stopped=jnp.array(False))
+
+    def advance(self, state: State, start: Any, stop: Any) -> State:
+        setup, progress = state
+        run = self.relabelled(setup.labels)
+
+        def step(number: Array, progress: Progress) -> Progress:
+            progress = pull(run, setup, number, progress)
+            arms = run.arms(progress.moments, number + 1)
+            # A run with a fault would never be sure, and must not go on to a distant cap before it says so.
+            faulty = progress.invalid | ~jnp.isfinite(progress.moments.mean).all()
+            return progress._replace(stopped=run.method.is_over(progress.method, arms) | faulty)
+
+        return setup, steps_until(lambda progress: progress.stopped, step, start, stop, progress)
+
+    def metrics(self, state: State, step: Any) -> dict[str, Array]:
+        time, stopped = state[1].moments.count.sum(dtype=jnp.int32), state[1].stopped
+        usual = super().metrics(state, time)
+        return usual | {"stopping_time": time, "stopped": stopped, "wrong_stop": stopped & usual["error"]}
+
+    def faults(self, state: State) -> dict[str, Array]:
+        moments = state[1].moments
+        return super().faults(state) | {
+            _TOO_LONG: (moments.count.max() > FLOAT32_PULLS) & (moments.mean.dtype == jnp.float32)
+        }

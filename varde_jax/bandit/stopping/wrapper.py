@@ -1,0 +1,137 @@
+"""Any anytime method, with a rule for stopping."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from varde_jax.bandit.families import KnownVariances
+from varde_jax.bandit.goals import Goal
+from varde_jax.bandit.method import Arms, Method, Pull, after_forcing, plans_for_its_budget
+from varde_jax.bandit.stopping.confidence import Confidence
+from varde_jax.core import checks, returned
+from varde_jax.core.pytree import chance, static
+
+LEAST_DELTA = 1e-30
+
+
+class FixedConfidence(Method):
+    method: Method
+    delta: float = chance()
+    threshold: str = static()
+    variances: str | tuple[float, ...] = static()
+    forcing: bool = static()
+
+    @property
+    def confidence(self) -> Confidence:
+        return Confidence(jnp.asarray(self.delta), self.threshold == "proven")
+
+    @property
+    def rule(self) -> Method:
+        """What chooses the pulls."""
+        return self.method.for_stopping(self.confidence)
+
+    @property
+    def stated(self) -> KnownVariances | None:
+        """The family of the variances that were given as numbers."""
+        return None if isinstance(self.variances, str) else KnownVariances(np.array(self.variances))
+
+    @property
+    def relabel(self) -> bool:
+        return self.method.relabel
+
+    @property
+    def needs_float64(self) -> bool:
+        return self.method.needs_float64
+
+    def serves(self, goal: Goal) -> bool:
+        return self.method.serves(goal)
+
+    def least_budget(self, size: int) -> int:
+        return self.method.least_budget(size)
+
+    def check(self, size: int, budget: int) -> None:
+        self.method.check(size, budget)
+        if self.as_run:
+            raise ValueError("as_run only reproduces the paper's experiments, which have no stopping rule")
+        if self.method.phase_ends(size, budget) is not None:
+            raise plans_for_its_budget(self.method)
+        if self.stated and len(self.variances) != size:
+            raise ValueError(
+                f"variances must have one entry for each of {size:,} arms, got {len(self.variances):,}"
+            )
+
+    def for_stopping(self, confidence: Confidence) -> Self:
+        raise ValueError("method has a stopping rule already: call fixed_confidence once")
+
+    def init(self, arms: Arms, key: Array) -> Any:
+        return self.rule.init(arms, key)
+
+    def resume(self, arms: Arms, key: Array) -> Any:
+        return self.rule.resume(arms, key)
+
+    def select(self, state: Any, arms: Arms, key: Array) -> Array:
+        choice = returned.array(
+            "method.select must return one integer", self.rule.select(state, arms, key), (), int
+        )
+        choice = after_forcing(choice, arms) if self.forcing else choice
+        return jnp.where(arms.count.min() < arms.family.first_rounds, arms.count.argmin(), choice)
+
+    def update(self, state: Any, arms: Arms, pull: Pull) -> Any:
+        return self.rule.update(state, arms, pull)
+
+    def is_over(self, state: Any, arms: Arms) -> Array:
+        """Whether the run may stop now."""
+        sure = returned.array(
+            "method.stops must return one bool", self.rule.stops(state, arms, self.confidence), (), bool
+        )
+        return sure & (arms.count.min() >= arms.family.first_rounds)
+
+
+def fixed_confidence(
+    method: Method,
+    *,
+    delta: float,
+    threshold: Literal["proven", "heuristic"] = "proven",
+    variances: Literal["unknown", "known"] | Sequence[float] = "unknown",
+    forcing: bool = False,
+) -> FixedConfidence:
+    """A method that samples as `method` does, and stops once its answer is sure. The budget is then a cap.
+
+    After every pull it takes the generalised log-likelihood ratio for each claim of the answer, such as "the
+    leader beats arm 3", and stops when all pass a threshold (Garivier and Kaufmann, COLT 2016). The answer is that
+    of the sample means. Runs gain the metrics `stopping_time`, `stopped` and `wrong_stop`.
+
+    Args:
+        method: Any method that does not plan for a budget. `auto_varde()` takes its form for stopping, and methods
+            with a `warm_share` leave it out.
+        delta: δ, the chance of stopping with a wrong answer, from 10⁻³⁰ to below 1.
+        threshold: `"proven"` keeps that chance below δ, whatever the method. `"heuristic"` is log((1 + log t)/δ),
+            which most published experiments use. It has no guarantee, and takes about a third of the pulls.
+        variances: Whether the rule is told the variances of Gaussian arms; or the variances themselves, one for
+            each arm, and then any arms are taken as normal. If they are unknown, five rounds come first.
+        forcing: Pull the least pulled arm whenever it has fewer than √t − K/2 pulls. Use it with a method that
+            can starve an arm and so never stop, such as `varde()`.
+
+    >>> from varde_jax import bandit, simulate
+    >>> method = fixed_confidence(bandit.auto_varde(), delta=0.05)
+    >>> result = simulate(bandit.bernoulli([0.8, 0.5, 0.2]), method, budget=100_000, runs=200)
+    >>> result.estimate("stopped").mean, result.estimate("error").mean
+    (1.0, 0.0)
+    """
+    if not isinstance(method, Method):
+        raise ValueError(f"method must be a bandit method, such as bandit.track_and_stop(), got {method!r}")
+    delta = checks.number("delta", checks.strict_probability("delta", delta), low=LEAST_DELTA)
+    assumed: Any
+    if isinstance(variances, str):
+        assumed = checks.choice("variances", variances, ("unknown", "known"))
+    else:
+        assumed = tuple(checks.array("variances", variances, ndim=1, low=checks.SMALLEST).tolist())
+    threshold = checks.choice("threshold", threshold, ("proven", "heuristic"))
+    wrapped = FixedConfidence(
+        method, delta, threshold, assumed, checks.flag("forcing", forcing), as_run=method.as_run
+    )
+    method.for_stopping(Confidence(delta, False))  # which may refuse
+    return wrapped
