@@ -21,7 +21,12 @@ DOMAINS = {
     "tree": (tree, tree.Method, TWO_STEPS, 300, "root_error"),
     "mdp": (mdp, mdp.Method, TWO_STATES, 1200, "value_gap"),
 }
-ARGUMENTS = {"bandit.sh_var": {"variances": [0.09] * 3}}
+ARGUMENTS = {
+    "bandit.sh_var": {"variances": [0.09] * 3},
+    "bandit.eb_tc": {"epsilon": 0.1},
+    "bandit.fixed_confidence": {"method": bandit.auto_varde(), "delta": 0.1, "threshold": "heuristic"},
+}
+GOALS = {"bandit.apt": bandit.above(0.5), "bandit.sar": bandit.top(2), "bandit.ocba_m": bandit.top(2)}
 CHEAPER = {"mdp.psrl": {"max_draws": 3}}
 METHODS = {
     f"{domain}.{name}": make
@@ -57,6 +62,8 @@ def test_no_cache_can_take_one_method_for_another():
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_keeps_the_contract(name):
     *_, problem, budget, loss = DOMAINS[name.partition(".")[0]]
+    if name in GOALS:
+        problem = bandit.gaussian([0, 1, 0.9], 0.3, goal=GOALS[name])
     method = METHODS[name](**(ARGUMENTS | CHEAPER).get(name, {}))
     run = problem.prepare(method, budget)
     described = run.describe()

@@ -18,7 +18,6 @@ from varde_jax.bandit.methods.continuous_rejects import continuous_rejects
 from varde_jax.bandit.methods.eb_tc import eb_tc
 from varde_jax.bandit.methods.knowledge_gradient import knowledge_gradient
 from varde_jax.bandit.methods.lucb import kl_lucb, lucb
-from varde_jax.bandit.methods.margins import anytime_varde
 from varde_jax.bandit.methods.ocba import ocba
 from varde_jax.bandit.methods.ocba_m import ocba_m
 from varde_jax.bandit.methods.sar import sar
@@ -51,7 +50,6 @@ __all__ = [
     "Sides",
     "above",
     "adaptive_ugap_e",
-    "anytime_varde",
     "aoap",
     "apt",
     "as_run",

@@ -39,6 +39,12 @@ class Beats(Pytree):
         own, rival = self.sides(means)
         return own - rival if self.slack is None else own - rival + self.slack
 
+    def shifts(self, means: Array) -> Array:
+        """How far up, or if negative down, each arm's mean is from the nearest one that a claim sets against it."""
+        gaps = jnp.atleast_2d(jnp.where(self.made, self.sides(means)[0] - means, jnp.inf))
+        rise, fall = gaps.min(0), jnp.where(self._is_own, gaps.min(1, keepdims=True), jnp.inf).min(0)
+        return jnp.where(rise < fall, rise, jnp.where(fall < jnp.inf, -fall, 0))
+
     def evidence(self, family: Family, arms: Sample) -> Array:
         """The generalised log-likelihood ratio for each claim."""
         own, rival = self.sides(arms)
@@ -72,6 +78,10 @@ class Sides(Pytree):
     def margins(self, means: Array) -> Array:
         """By how much each claim holds."""
         return abs(means - self.level)
+
+    def shifts(self, means: Array) -> Array:
+        """How far up, or if negative down, each arm's mean is from the level."""
+        return self.level - means
 
     def evidence(self, family: Family, arms: Sample) -> Array:
         """The generalised log-likelihood ratio for each claim."""

@@ -130,6 +130,15 @@ class Bounded(Family):
     ) -> Array:
         return jnp.log(2.0 * tests * step) - jnp.log(delta)
 
+    def normal(self, moments: Moments) -> "KnownVariances":
+        """With one more reward at each end, so that no variance is 0."""
+        count, mean, _ = self.sample(moments)
+        below, above = (
+            (count * part + self.high - self.low) / (count + 2)
+            for part in (mean - self.low, self.high - mean)
+        )
+        return KnownVariances(below * above)
+
     def plugged_in(self, moments: Moments) -> "Bounded":
         return self
 

@@ -1,5 +1,6 @@
 """Bandits: arms with independent rewards."""
 
+import functools
 from collections.abc import Callable
 from numbers import Number
 from typing import Any, Self
@@ -10,18 +11,24 @@ import numpy as np
 from jax import Array
 
 from varde_jax.bandit.families import Bounded, Family, KnownVariances
-from varde_jax.bandit.goals import Goal, check_own_goal, checked_goal
+from varde_jax.bandit.goals import Best, Goal, check_own_goal, checked_goal
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.rewards import Rewards
 from varde_jax.bandit.run import BanditRun, check_method
+from varde_jax.bandit.stopping.characteristic import characteristic_time
 from varde_jax.bandit.stopping.run import StoppingRun
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks, returned, table
 from varde_jax.core.moments import BinaryMoments, Moments
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
+from varde_jax.core.tracing import is_ours
 
 MOST_ARMS = 10**6
+
+_characteristic_time = functools.lru_cache(maxsize=1)(
+    characteristic_time
+)  # a study asks for each method in turn
 
 
 class Bandit(Rewards):
@@ -42,6 +49,12 @@ class Bandit(Rewards):
         if isinstance(method, FixedConfidence):
             return StoppingRun(problem, method, problem.assumed_by(method), judge, truth, origin, budget)
         return BanditRun(problem, method, problem.family, judge, truth, origin, budget)
+
+    def lower_bounds(self, method: Any) -> dict[str, float]:
+        is_quick = len(self.means) <= 100 or type(self.goal) is Best
+        if isinstance(method, FixedConfidence) and self.true_family and is_ours(self.goal) and is_quick:
+            return {"stopping_time": float(_characteristic_time(self).lower_bound(method.delta))}
+        return {}
 
     def assumed_by(self, method: FixedConfidence) -> Family:
         """The family in which a stopping rule tests its claims."""
@@ -76,6 +89,10 @@ class Gaussian(Bandit):
     @property
     def deviations(self) -> Any:
         return self.stds
+
+    @property
+    def true_family(self) -> Family:
+        return self.known_variances()
 
     def assumed_by(self, method: FixedConfidence) -> Family:
         return method.stated or (self.known_variances() if method.variances == "known" else self.family)
@@ -129,7 +146,7 @@ class Bernoulli(Bandit):
     def bounds(self) -> Bounded:
         return Bounded(0.0, 1.0)
 
-    family = bounds
+    family = true_family = bounds
 
     def is_valid(self) -> Array:
         return ((self.means >= 0) & (self.means <= 1)).all()

@@ -45,6 +45,11 @@ class Rewards(Problem):
         """The range of the rewards, if they have one that is known."""
         return None
 
+    @property
+    def true_family(self) -> Family | None:
+        """The rewards' own distributions, if they are known but for the means."""
+        return None
+
     def is_valid(self) -> Array:
         """What the constructor could not check of values that were traced."""
         return jnp.isfinite(self.means).all()

@@ -15,7 +15,7 @@ from varde_jax.leaderboard import bandits, board
 from varde_jax.leaderboard.report import Suite, write_leaderboard
 from varde_jax.report import tables
 
-_DOMAINS = ("bandits", "tree-search", "policy")
+_DOMAINS = ("bandits", "goals", "stopping", "tree-search", "policy")
 
 
 def register(commands: Any) -> None:

@@ -21,6 +21,7 @@ class Metric:
         optional: Whether it is left out unless `simulate` is asked to record it.
         ends_with: For a number of steps, the metric that says whether they ended before the budget cut them short.
             Its quantiles are kept too.
+        bound: The least mean that theory allows any method, where a study knows one.
     """
 
     low: float = -math.inf
@@ -28,6 +29,7 @@ class Metric:
     share: bool = False
     optional: bool = False
     ends_with: str | None = None
+    bound: float | None = None
 
 
 SHARE = Metric(0.0, 1.0, share=True)
@@ -113,6 +115,10 @@ class Problem(Pytree):
         Arrays stay NumPy float64 where they can; the engine casts them to the working precision.
         """
         raise NotImplementedError
+
+    def lower_bounds(self, method: Any) -> dict[str, float]:
+        """For each metric that has one, the least mean that theory allows a method with the promises of this one."""
+        return {}
 
     def interior(self, field: str) -> tuple[Any, str]:
         """Whether a field's value is one where expectations have a gradient in it, and the rule for that.

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from varde_jax import bandit, mdp, tree
+from varde_jax.bandit.goals import checked_goal
 from varde_jax.core import checks, decision
 from varde_jax.core.protocol import Problem
 from varde_jax.paper import bandits, policy, tree_search
@@ -38,6 +39,7 @@ _SETTINGS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "budgets": ("a whole number or a list of them", _NUMBERS),
     "checkpoints": ("a list of whole numbers", list),
     "record": ("a list of metrics", list),
+    "metrics": ('a table [metrics] of lines such as NAME = "module:function"', dict),
     "problems": ("tables such as [problems.NAME]", dict),
     "methods": ("tables such as [methods.NAME]", dict),
 }
@@ -59,6 +61,9 @@ def read_experiment(path: Path) -> dict[str, Any]:
         domain = checks.choice("domain", settings.pop("domain", "bandit"), _DOMAINS)
         sys.path.insert(0, str(path.resolve().parent))  # for `use = "my_module:name"`
 
+        if "metrics" in settings:
+            with _at("[metrics]"):
+                settings["metrics"] = {name: load(function) for name, function in settings["metrics"].items()}
         problems, methods, budgets = {}, {}, {}
         for label, table in _tables(settings, "problems"):
             with _at(f"[problems.{label}]"):
@@ -90,7 +95,11 @@ def _tables(settings: dict[str, Any], name: str) -> list[tuple[str, dict[str, An
     for label, table in settings[name].items():
         if not isinstance(table, dict):
             raise ValueError(f"{name}.{label} must be a table, [{name}.NAME], got {table!r}")
-        if len(table) == 1 and isinstance(next(iter(table.values())), dict) and "sweep" not in table:
+        if (
+            len(table) == 1
+            and isinstance(next(iter(table.values())), dict)
+            and not {"sweep", "goal", "method"} & set(table)
+        ):
             raise ValueError(f'a label with a dot needs quotes: [{name}."{label}.{next(iter(table))}"]')
     return list(settings[name].items())
 
@@ -103,8 +112,13 @@ def _problem(table: dict[str, Any], domain: str, folder: Path) -> tuple[Any, int
             known["from_csv"] = _reading_in(folder, known["from_csv"])
         return _entry(table, known, ("budgets",)), None
     for key in table:
-        checks.choice("each key beside a preset", key, ("preset", "budgets"))
-    return _PRESETS[domain][checks.choice("preset", table["preset"], _PRESETS[domain])][:2]
+        checks.choice(
+            "each key beside a preset", key, ("preset", "budgets", *["goal"] * (domain == "bandit"))
+        )
+    problem, budget = _PRESETS[domain][checks.choice("preset", table["preset"], _PRESETS[domain])][:2]
+    if "goal" in table:
+        problem = problem.replace(goal=checked_goal(_argument("goal", table["goal"]), len(problem.means)))
+    return problem, budget
 
 
 def _reading_in(folder: Path, read: Callable[..., Any]) -> Callable[..., Any]:
@@ -168,21 +182,45 @@ def _call(table: dict[str, Any], known: dict[str, Callable[..., Any]], others: t
         signature.bind(**arguments)
     except TypeError as error:
         raise ValueError(f"{use}: {error}") from None
-    if use == "from_csv":  # its arguments are headings, which may look like anything
-        return make(**arguments)
-    return make(**{key: _argument(key, value) for key, value in arguments.items()})
+    # The other arguments of from_csv are headings, which may look like anything.
+    return make(
+        **{
+            k: value if use == "from_csv" and k != "goal" else _argument(k, value)
+            for k, value in arguments.items()
+        }
+    )
 
 
 def _argument(key: str, value: Any) -> Any:
-    """A table with `use` is a decision variable or another object to build; one with `function` is not called."""
+    """A table with `use` is a goal, a method, a decision variable or another object to build; one with `function` is not called."""
     with _at(key):
         if isinstance(value, dict) and set(value) == {"function"}:
             return load(value["function"])
+        if key == "function" and isinstance(value, str):
+            return load(value)
+        if key == "method" and isinstance(value, dict | str):
+            return _call(
+                {"use": value} if isinstance(value, str) else value, constructors(bandit, bandit.Method)
+            )
+        if key == "goal":
+            return _goal(value)
         if isinstance(value, str) and re.fullmatch(r"[\w.]+:\w+", value):
             raise ValueError(f'to pass a function, write {{ function = "{value}" }}')
         if isinstance(value, dict) and ("use" in value or key == "decision"):
             return _call(value, constructors(decision, decision.Decision))
     return value
+
+
+def _goal(value: Any) -> Any:
+    known = constructors(bandit, bandit.Goal)
+    if not isinstance(value, dict) or ("use" not in value and len(value) != 1):
+        raise ValueError(
+            f"write a table such as {{ top = 3 }}, {{ good = 0.1 }} or {{ above = 0.5 }}, got {value!r}"
+        )
+    if "use" in value:
+        return _call(value, known)
+    ((name, argument),) = value.items()
+    return known[checks.choice("its key", name, known)](argument)
 
 
 def load(name: str) -> Any:

@@ -20,11 +20,13 @@ class Parameter:
         name: Its path, such as `decision.temperature`.
         index: Its place among the leaves.
         range: `"scale"` or `"chance"` if its field is so marked, and else None.
+        is_setting: Whether it is the method's to choose, and no promise that the method must keep.
     """
 
     name: str
     index: int
     range: str | None
+    is_setting: bool = True
 
     def to_free(self, value: Any) -> Array:
         """`value` in the coordinate where every real number is valid."""
@@ -49,7 +51,10 @@ def parameters_of(tree: Pytree) -> list[Parameter]:
         if not field.metadata.get("static")
         for name in _paths(name, value)
     ]
-    return [Parameter(name, index, field.metadata.get("range")) for index, (name, field) in enumerate(leaves)]
+    return [
+        Parameter(name, index, field.metadata.get("range"), "promise" not in field.metadata)
+        for index, (name, field) in enumerate(leaves)
+    ]
 
 
 def constants_of(tree: Pytree) -> list[str]:

@@ -89,7 +89,7 @@ def tune(
         metric: What to optimise; by default the domain's first metric.
         maximize: The direction. Metrics that have a better one need not say.
         parameters: The names to tune, such as `["temperature"]`. By default, every number that is not on the edge
-            of its range.
+            of its range, but never a stopping rule's δ.
         optimizer: An Optax optimiser. By default Adam, at a rate of 0.2 that falls along a cosine.
         steps: The optimiser's steps.
         runs: The runs of one step. They are split over up to eight problems, which take turns.
@@ -215,7 +215,9 @@ def _choose(method: Any, names: Iterable[str] | None) -> dict[str, Parameter]:
     ends = [each.name.rpartition(".")[2] for each in every]
     known = {end if ends.count(end) == 1 else each.name: each for end, each in zip(ends, every, strict=True)}
     if names is None:
-        chosen = {name: each for name, each in known.items() if each.interior(leaves[each.index])[0]}
+        chosen = {
+            n: each for n, each in known.items() if each.is_setting and each.interior(leaves[each.index])[0]
+        }
     else:
         chosen = {}
         for name in checks.items("parameters", names):
@@ -228,7 +230,7 @@ def _choose(method: Any, names: Iterable[str] | None) -> dict[str, Parameter]:
             if not holds:
                 raise ValueError(f"a parameter cannot be tuned from the edge of its range: {rule}")
     if not chosen:
-        rules = "".join(f": {each.interior(leaves[each.index])[1]}" for each in every[:1])
+        rules = "".join(f": {each.interior(leaves[each.index])[1]}" for each in every[:1] if each.is_setting)
         raise ValueError(f"method has no parameters to tune{rules}")
     return chosen
 

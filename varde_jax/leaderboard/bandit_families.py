@@ -14,7 +14,7 @@ from varde_jax.bandit.problems import Bandit
 
 Generator = np.random.Generator
 
-_GAPS: dict[str, Callable[[Generator, int], np.ndarray]] = {
+GAPS: dict[str, Callable[[Generator, int], np.ndarray]] = {
     "flat": lambda rng, rivals: np.ones(rivals),
     "line": lambda rng, rivals: 1 + rng.uniform(2, 8) * np.arange(rivals) / rivals,
     "groups": lambda rng, rivals: np.where(np.arange(rivals) < rivals / 4, 1, rng.uniform(1.3, 3)),
@@ -28,7 +28,7 @@ _GAPS: dict[str, Callable[[Generator, int], np.ndarray]] = {
 
 _NORMAL = ("equal", "mixed", "noisy best", "noisy top", "quiet top")
 _BINARY = {"rare wins": (0.1, 0.3), "coins": (0.4, 0.7), "rare losses": (0.8, 0.95)}
-_NOISES = (*_NORMAL, *_BINARY, "ratings", "bets")
+NOISES = (*_NORMAL, *_BINARY, "ratings", "bets")
 
 
 def training_family() -> dict[str, tuple[Bandit, int]]:
@@ -47,27 +47,39 @@ def _family(
     sizes: tuple[tuple[int, int], ...], patterns: tuple[str, ...], *, each: int, seed: int
 ) -> dict[str, tuple[Bandit, int]]:
     rng, problems = np.random.default_rng(seed), {}
-    for (arms, budget), noise in itertools.product(sizes, _NOISES):
+    for (arms, budget), noise in itertools.product(sizes, NOISES):
         for pattern in rng.choice(patterns, each, replace=False):
-            gaps = np.append(0, _GAPS[pattern](rng, arms - 1))
+            gaps = np.append(0, GAPS[pattern](rng, arms - 1))
             problems[f"{arms} arms, {noise}, {pattern}"] = _problem(rng, noise, gaps, budget), budget
     return problems
 
 
 def _problem(rng: Generator, noise: str, gaps: np.ndarray, budget: int) -> Bandit:
     """The bandit with this noise whose gaps, in proportion to `gaps`, make the budget just enough."""
-    build = _builder(rng, noise, gaps)
+    build = builder(rng, noise, gaps)
     wanted = rng.uniform(1.0, 2.5) * np.log(2 + len(gaps))
+
+    def is_enough(problem: Bandit) -> bool:
+        variances, distances = problem.deviations**2, problem.gaps()[1:]
+        return budget >= wanted * np.sum(
+            (variances[1:] + variances[0] / len(distances) ** 0.5) / distances**2
+        )
+
+    return just_enough(build, gaps, is_enough)
+
+
+def just_enough(
+    build: Callable[[np.ndarray], Bandit], gaps: np.ndarray, is_enough: Callable[[Bandit], bool]
+) -> Bandit:
+    """The bandit of the least multiple of `gaps` that `is_enough`, by bisection."""
     low, high = 1e-3, 10.0
     for _ in range(30):
         problem = build(np.sqrt(low * high) * gaps)
-        variances, distances = problem.deviations**2, problem.gaps()[1:]
-        needed = np.sum((variances[1:] + variances[0] / len(distances) ** 0.5) / distances**2)
-        low, high = (np.sqrt(low * high), high) if budget < wanted * needed else (low, np.sqrt(low * high))
+        low, high = (low, np.sqrt(low * high)) if is_enough(problem) else (np.sqrt(low * high), high)
     return problem
 
 
-def _builder(rng: Generator, noise: str, gaps: np.ndarray) -> Callable[[np.ndarray], Bandit]:
+def builder(rng: Generator, noise: str, gaps: np.ndarray) -> Callable[[np.ndarray], Bandit]:
     """A function from gaps, on the noise's own scale, to the bandit."""
     if noise == "ratings":
         stars, slant = np.arange(1.0, 6.0), rng.uniform(-0.7, 0.7)

@@ -46,6 +46,7 @@ def write_leaderboard(
     summary = (
         "Means ± standard errors. * marks a paired difference from auto_varde whose 95% interval excludes 0."
     )
+    summary += tables.CUT_SHORT * any(row["cut_short"] for row in rows)
     print(summary, end="\n\n")
     for block in blocks:
         print(block.title, tables.format_text(block.header, block.rows), sep="\n", end="\n\n")
@@ -101,6 +102,7 @@ def _row(suite: str, metric: str, problem: str, column: board.Column, method: st
         | {"budget": column.budget, "runs": column.runs, "seed": column.seed}
         | asdict(value)
         | tables.difference_columns(difference)
+        | {"cut_short": value.cut_short}
     )
 
 

@@ -14,7 +14,10 @@ _MARKERS = "osD^v<>"
 
 
 def intervals(groups: Mapping[str, Mapping[str, Estimate]], *, ax: Axes | None = None) -> Axes:
-    """A row for each name, top down, with a point and its interval for each group: `groups[group][name]`."""
+    """A row for each name, top down, with a point and its interval for each group: `groups[group][name]`.
+
+    An arrowhead marks a mean that the budget cut short.
+    """
     ax = style.axes(ax)
     names = list(dict.fromkeys(name for group in groups.values() for name in group))
     handles = []
@@ -23,6 +26,8 @@ def intervals(groups: Mapping[str, Mapping[str, Estimate]], *, ax: Axes | None =
         mean, low, high = np.array([(each.mean, each.low, each.high) for each in group.values()]).T
         look = {"color": style.series(index)["color"], "marker": _MARKERS[index % len(_MARKERS)], "ms": 4}
         handles.append(ax.errorbar(mean, rows, xerr=_reach(mean, low, high), linestyle="", **look)[0])
+        if any(cut := [each.cut_short for each in group.values()]):
+            ax.scatter(mean[cut], rows[cut], marker=">", s=70, color=look["color"])
     ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.grid(alpha=0.25)

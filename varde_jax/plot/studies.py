@@ -12,7 +12,7 @@ from varde_jax.core import checks
 from varde_jax.plot import style
 from varde_jax.plot.lines import bands
 from varde_jax.stats.estimate import Estimate
-from varde_jax.study.design import Label
+from varde_jax.study.design import Label, name_of, parts_of
 from varde_jax.study.results import Study, names_apart
 
 
@@ -20,13 +20,18 @@ def against(study: Study, x: str = "budget", *, metric: str | None = None, ax: A
     """A metric against the budget or a swept parameter, with a line for each setting of the other labels.
 
     `error` is on a log scale, where an estimate of 0 is drawn as a triangle at the top of its interval. A
-    method that does not have the parameter is a level line.
+    method that does not have the parameter is a level line. A `stopping_time` comes with its lower bound, where
+    `characteristic_time` gives one, and a triangle marks a mean that the budget cut short. `delta` is on a log scale.
     """
     metric, positions = _metric(study, metric), _values(study, "x", x)
     lines: dict[str, dict[Label, Estimate]] = defaultdict(dict)
+    bounds: dict[str, dict[Label, float]] = defaultdict(dict)
     for name, (labels, result) in zip(names_apart(study, ignoring=(x,)), study, strict=True):
+        own = bounds[name_of({n: v for n, v in parts_of(labels)[0].items() if n != x})]
         for position in [labels[x]] if x in labels else positions:
             lines[name][position] = result.estimate(metric)
+            if (bound := result._metrics[metric].bound) is not None:
+                own[position] = min(bound, own.get(position, bound))
 
     numeric = all(
         isinstance(position, int | float) and not isinstance(position, bool) for position in positions
@@ -44,10 +49,18 @@ def against(study: Study, x: str = "budget", *, metric: str | None = None, ax: A
         _bands_on_log_scale(drawn, ax)
     else:
         bands(drawn, ax=ax, marker="o")
+    for points, drawn_line in zip(lines.values(), ax.lines[-len(lines) :], strict=True):
+        if cut := [(place[position], each.mean) for position, each in points.items() if each.cut_short]:
+            ax.scatter(*zip(*cut, strict=True), marker="^", s=70, color=drawn_line.get_color())
+    for name, own in bounds.items():
+        if own:
+            curve = sorted((place[position], bound) for position, bound in own.items())
+            handles = ax.plot(*zip(*curve, strict=True), **style.BOUND)
+            style.legend(ax, handles, ["lower bound" + f", {name}" * (len(bounds) > 1)])
     ax.set(xlabel=style.metric_label(x), ylabel=style.metric_label(metric))
     if not numeric:
         ax.set_xticks(range(len(positions)), [style.literal(position) for position in positions])
-    elif 0 < 30 * min(map(float, positions)) < max(map(float, positions)):
+    elif 0 < (1 if x == "delta" else 30) * min(map(float, positions)) < max(map(float, positions)):
         ax.set_xscale("log")
     return ax
 

@@ -8,6 +8,9 @@ from matplotlib.axes import Axes
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
 """Okabe and Ito's palette, less the yellow, which is faint on white."""
 
+BOUND: dict[str, Any] = {"color": "dimgrey", "linestyle": "--", "linewidth": 1.2}
+"""The line of a bound from theory."""
+
 _DASHES = ("-", "--", ":", "-.")
 
 

@@ -40,9 +40,7 @@ def study_figures(study: Study, problems: dict[str, Any]) -> Iterator[tuple[str,
     places = list({name: None for labels, _ in study for name in split_labels(labels)[0]})
     by_place = _split(study, places)
     for metric in study.metrics:
-        having = study.select(
-            problem=list({cell[0]["problem"]: None for cell in study if metric in cell[1].metrics})
-        )
+        having = Study(tuple(cell for cell in study if metric in cell[1].metrics))
         plans[metric] = _split(having, places), partial(_intervals, metric), _MOST_ROWS
         for index, x in enumerate(swept):
             panels = _split(having, [name for name in places if name != x], having=x)
@@ -121,6 +119,9 @@ def _intervals(metric: str, study: Study, ax: Axes) -> None:
         {metric: {name: result.estimate(metric) for name, result in _results(study).items()}}, ax=ax
     )
     ax.set_xlabel(f"{style.metric_label(metric)}, with 95% interval")
+    bounds = [result._metrics[metric].bound for _, result in study]
+    if all(bound is not None and math.isfinite(bound) for bound in bounds):
+        style.legend(ax, [ax.axvline(min(bounds), **style.BOUND)], ["lower bound"], framed=True)  # type: ignore[type-var, arg-type]
 
 
 def _against(x: str, metric: str, study: Study, ax: Axes) -> None:

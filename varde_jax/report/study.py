@@ -7,12 +7,12 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from varde_jax.core import checks
-from varde_jax.engine.result import Result
+from varde_jax.engine.result import Result, shortfall
 from varde_jax.report import tables
 from varde_jax.report.figures import earlier_figures, study_figures
 from varde_jax.stats.estimate import Estimate
 from varde_jax.study.design import Labels, name_of, split_labels
-from varde_jax.study.results import Study, entries, row
+from varde_jax.study.results import PERCENTILES, Study, entries, rows
 from varde_jax.study.storage import Folder
 
 _COLUMNS = 5
@@ -41,7 +41,11 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
     def difference(result: Result, place: str, metric: str) -> Estimate | None:
         other = grid[baseline].get(place)
         paired = other is not None and other is not result and other.runs == result.runs
-        return result.difference(other, metric) if other is not None and paired else None
+        return (
+            result.difference(other, metric)
+            if other is not None and paired and metric in other.metrics
+            else None
+        )
 
     def tables_of(metric: str) -> list[tables.Table]:
         title, scale = (f"{metric} (%)", 100) if _is_share(study, metric) else (metric, 1)
@@ -52,22 +56,29 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
             gap = difference(result, place, metric)
             return tables.format_cell(gap, scale, gap)
 
+        def percentile(q: int) -> list[tables.Table]:
+            def cell(result: Result, place: str) -> str:
+                return tables.format_cell(result.quantile(metric, q / 100), 1)
+
+            return _blocks(f"{metric}, {q}th percentile", grid, cell, metric)
+
+        is_time = any(metric in result._frequencies for _, result in study)
         return [
             *_blocks(
                 title, grid, lambda result, _: tables.format_cell(result.estimate(metric), scale), metric
             ),
             *_blocks(paired, others, paired_cell, metric),
+            *(block for q in PERCENTILES if is_time for block in percentile(q)),
         ]
 
     by_metric = [tables_of(metric) for metric in study.metrics]
     blocks = [block for each in by_metric for block in each]
     summary = _summary(study)
-    columns = list(study.dimensions)
-    rows = [
-        row(columns, labels, result, metric)
+    lines = [
+        row
         | {"baseline": baseline}
         | tables.difference_columns(difference(result, _names(labels)[1], metric))
-        for labels, result, metric in entries(study)
+        for row, (labels, result, metric) in zip(rows(study), entries(study), strict=True)
     ]
     folder.mkdir(parents=True, exist_ok=True)
     # A stored study knows the names of its arms.
@@ -76,7 +87,7 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
     )
     # Every file is written before anything is printed, since a pipe such as `| head` may close.
     with redirect_stdout(io.StringIO()) as written:
-        tables.write_csv(folder / "report.csv", rows)
+        tables.write_csv(folder / "report.csv", lines)
         tables.write_text(folder / "report.md", tables.format_markdown(summary, blocks))
         tables.write_text(folder / "report.tex", tables.format_latex(summary, blocks))
         drawn = set()
@@ -86,7 +97,9 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
         for path in earlier_figures(study, folder, drawn):
             print(f"Out of date: {path} is from an earlier report, and may show results that were replaced")
     print(summary, end="\n\n")
-    for block in by_metric[0] if len(study) <= _PRINTED else ():
+    # A stopping time means little without the error that comes with it.
+    printed = by_metric[: 1 + (study.metrics[0] == "stopping_time")] if len(study) <= _PRINTED else []
+    for block in (block for each in printed for block in each):
         print(block.title, tables.format_text(block.header, block.rows), sep="\n", end="\n\n")
     print(written.getvalue(), end="")
 
@@ -129,4 +142,5 @@ def _summary(study: Study) -> str:
     unfinished = (
         "" if study.finished else f" The study is unfinished, and {len(study.missing):,} cells have no runs."
     )
-    return f"Means ± standard errors, from {span} runs a cell with seed {seed}.{unfinished}"
+    cut = tables.CUT_SHORT * any(shortfall(result) for _, result in study)
+    return f"Means ± standard errors, from {span} runs a cell with seed {seed}.{cut}{unfinished}"

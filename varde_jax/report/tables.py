@@ -23,12 +23,14 @@ _LATEX = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {character: "{" + character + "}" for character in "[]*"}  # these would be options of a line break
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "≥": r"$\geq$"}
     | {
         letter: f"$\\{name}$"
         for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK, strict=True)
     }
 )
+
+CUT_SHORT = " ≥ marks a lower bound: the budget cut some runs short, and differences are of the times so cut."
 
 
 class Table(NamedTuple):
@@ -41,10 +43,11 @@ class Table(NamedTuple):
 
 def format_estimate(estimate: Estimate) -> str:
     """The mean ± the standard error, to the second digit of the latter."""
+    least = "≥ " * estimate.cut_short
     if not 0 < estimate.stderr < math.inf:
-        return f"{estimate.mean:.6g}"
+        return f"{least}{estimate.mean:.6g}"
     digits = max(1 - math.floor(math.log10(estimate.stderr)), 0)
-    return f"{estimate.mean:z.{digits}f} ± {estimate.stderr:.{digits}f}"
+    return f"{least}{estimate.mean:z.{digits}f} ± {estimate.stderr:.{digits}f}"
 
 
 def format_cell(estimate: Estimate | None, scale: float, difference: Estimate | None = None) -> str:
@@ -87,7 +90,9 @@ def format_latex(summary: str, tables: Sequence[Table]) -> str:
         return " & ".join([label.translate(_LATEX), *cells]) + r" \\"
 
     def number(cell: str) -> str:
-        return "$" + cell.replace("±", r"\pm").replace(" *", "^{*}") + "$" if cell else ""
+        return (
+            "$" + cell.replace("±", r"\pm").replace("≥", r"\geq").replace(" *", "^{*}") + "$" if cell else ""
+        )
 
     lines = [r"% Needs \usepackage{booktabs}."]
     for title, header, rows in tables:

@@ -28,6 +28,9 @@ _RESERVED = (
 )
 """The columns and dimensions of a study's tables, which no swept argument may be named."""
 
+_SUFFIXES = ("_stderr", "_low", "_high", "_curve")
+"""What a dataset adds to the names of metrics."""
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -100,6 +103,7 @@ def make_cells(
     seed: int,
     checkpoints: Iterable[int],
     record: Iterable[str],
+    metrics: Mapping[str, Callable[..., Any]] | None,
     backend: str,
 ) -> list[Cell]:
     """Every cell of a study, checked, in the order problem, budget, method."""
@@ -116,6 +120,16 @@ def make_cells(
         raise ValueError(f"{min(shared)!r} is swept in both a problem and a method: rename one with a lambda")
     steps = check_steps(checkpoints, max(map(max, budgets.values())))
     record = checks.items("record", record)
+    for name in metrics if isinstance(metrics, Mapping) else ():
+        if (
+            not str(name).isidentifier()
+            or name in (*_RESERVED, *swept[0], *swept[1])
+            or name.endswith(_SUFFIXES)
+        ):
+            raise ValueError(
+                f"a study cannot have a metric named {name!r}, since names become those of files and columns: use letters, "
+                f"digits and _, no name of a label, and none of the endings {', '.join(_SUFFIXES)}"
+            )
     checks.seed("seed", seed)
     checks.choice("backend", backend, NAMES)
 
@@ -133,6 +147,7 @@ def make_cells(
                     seed=seed,
                     checkpoints=early,
                     record=record,
+                    metrics=metrics,
                     backend=backend,
                 )
             except ValueError as error:

@@ -171,4 +171,8 @@ def _going_on(cell: Cell, result: Result, resources: Resources) -> tuple[Job, Re
 
 
 def _no_result(cell: Cell) -> Result:
-    return Result(cell.job.seed, cell.job.checkpoints, cell.job.run.describe(), {})
+    bounds = cell.problem.lower_bounds(cell.method)
+    metrics = {
+        name: replace(metric, bound=bounds.get(name)) for name, metric in cell.job.run.describe().items()
+    }
+    return Result(cell.job.seed, cell.job.checkpoints, metrics, {})

@@ -16,6 +16,9 @@ if TYPE_CHECKING:  # they take most of a second to import
     import pandas
     import xarray
 
+PERCENTILES = 10, 50, 90
+"""Those of a stopping time that tables give."""
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Study:
@@ -82,11 +85,13 @@ class Study:
         return found._cells[0][1]
 
     def table(self) -> "pandas.DataFrame":
-        """A row for each cell and metric: its labels, `runs`, `metric`, `mean`, `stderr`, `low` and `high`."""
+        """A row for each cell and metric: its labels, `runs`, `metric`, `mean`, `stderr`, `low` and `high`.
+
+        With stopping times there are also `cut_short`, and their `quantile_10`, `quantile_50` and `quantile_90`.
+        """
         import pandas
 
-        columns = list(self.dimensions)
-        return pandas.DataFrame([row(columns, *entry) for entry in entries(self)])
+        return pandas.DataFrame(rows(self))
 
     def dataset(self) -> "xarray.Dataset":
         """The results with one dimension for each label.
@@ -94,7 +99,7 @@ class Study:
         The methods' dimension is named `algorithm`, because xarray's `sel` has a `method` argument of its own.
 
         A metric such as `error` comes with `error_stderr`, `error_low` and `error_high`, and with `error_curve`
-        and its three along `step` if there are checkpoints. A cell is repeated along a parameter that it does
+        and its three along `step` if there are checkpoints; a `stopping_time` is a lower bound where `stopped` is below 1. A cell is repeated along a parameter that it does
         not have, and NaN marks what was not run. If each problem has its own single budget, `budget` is a
         coordinate of `problem`.
         """
@@ -151,14 +156,23 @@ def entries(study: Study) -> list[tuple[Labels, Result, str]]:
     return [(labels, result, name) for labels, result in study for name in names if name in result.metrics]
 
 
-def row(columns: list[str], labels: Labels, result: Result, metric: str) -> dict[str, Any]:
-    """One row of a study's table, with the given label columns."""
-    estimate = result.estimate(metric)
-    return (
-        {name: labels.get(name) for name in columns}
-        | {"runs": result.runs, "metric": metric}
-        | asdict(estimate)
-    )
+def rows(study: Study) -> list[dict[str, Any]]:
+    """The rows of a study's table, one for each of its `entries`."""
+    columns, has_times = list(study.dimensions), any(result._frequencies for _, result in study)
+
+    def row(labels: Labels, result: Result, metric: str) -> dict[str, Any]:
+        estimate, is_time = result.estimate(metric), metric in result._frequencies
+        usual = (
+            {name: labels.get(name) for name in columns}
+            | {"runs": result.runs, "metric": metric}
+            | asdict(estimate)
+        )
+        quantiles = {
+            f"quantile_{q}": result.quantile(metric, q / 100).mean if is_time else None for q in PERCENTILES
+        }
+        return usual | ({"cut_short": estimate.cut_short} | quantiles if has_times else {})
+
+    return [row(*entry) for entry in entries(study)]
 
 
 def _keys(labels: Labels) -> tuple[Any, Any]:

@@ -3,7 +3,7 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import jax
 
 from varde_jax.core import checks, tracing
 from varde_jax.engine.driver import Resources, settled, sum_chunks
-from varde_jax.engine.result import extended
+from varde_jax.engine.result import extended, shortfall
 from varde_jax.engine.simulation import progress_bar
 from varde_jax.study.design import Cell, make_cells, name_of, split_labels
 from varde_jax.study.ledger import Ledger
@@ -34,6 +34,7 @@ def run_study(
     seed: int = 0,
     checkpoints: Iterable[int] = (),
     record: Iterable[str] = (),
+    metrics: Mapping[str, Callable[..., Any]] | None = None,
     out: str | os.PathLike[str] | None = None,
     redo: Iterable[str] = (),
     backend: str = "auto",
@@ -72,7 +73,14 @@ def run_study(
     target = make_target(runs, width, relative, metric)
     resources = Resources.checked(chunk_size, workers, devices)
     cells = make_cells(
-        problems, methods, budgets, seed=seed, checkpoints=checkpoints, record=record, backend=backend
+        problems,
+        methods,
+        budgets,
+        seed=seed,
+        checkpoints=checkpoints,
+        record=record,
+        metrics=metrics,
+        backend=backend,
     )
     _check_cells(cells, target, resources)
     used = resources.used()
@@ -98,6 +106,13 @@ def run_study(
             f"{len(wide):,} of {len(cells):,} intervals are still wider than asked after {target.runs:,} runs, "
             f"such as that of {name_of(cells[wide[0]].labels)}",
             stacklevel=2,
+        )
+    if cut := [index for index, result in enumerate(ledger.results) if shortfall(result)]:
+        more = f" (and in {len(cut) - 1:,} more cells)" * (len(cut) > 1)
+        warnings.warn(
+            f"in {name_of(cells[cut[0]].labels)}{more}, {shortfall(ledger.results[cut[0]])}",
+            RuntimeWarning,
+            stacklevel=3,
         )
     return ledger.study()
 

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from varde_jax.engine.description import describe, differences
+from varde_jax.engine.own_metrics import Measured
 from varde_jax.study.design import Cell, Labels, key_of, name_of, parts_of, split_labels
 
 REVISION = 1
@@ -27,6 +28,7 @@ def describe_study(cells: list[Cell]) -> dict[str, Any]:
         if method not in methods:
             methods[method] = describe(cell.method)
         budgets.setdefault(problem, {})[budget] = None
+    own = sorted(dict(cells[0].job.run.functions)) if isinstance(cells[0].job.run, Measured) else None
     return {
         "revision": REVISION,
         "seed": cells[0].job.seed,
@@ -36,7 +38,7 @@ def describe_study(cells: list[Cell]) -> dict[str, Any]:
         "checkpoints": sorted({step for cell in cells for step in cell.job.checkpoints[:-1]}),
         "record": sorted({n for cell in cells for n, metric in cell.job.metrics.items() if metric.optional}),
         "float64": bool(jax.enable_x64.value),
-    }
+    } | ({"metrics": own} if own else {})
 
 
 def method_changed(stored: dict[str, Any], given: dict[str, Any], cell: Labels) -> bool:

@@ -20,6 +20,7 @@ from varde_jax.core.files import replacing
 from varde_jax.core.protocol import Metric
 from varde_jax.core.version import VERSION
 from varde_jax.engine.result import Result
+from varde_jax.stats.frequencies import Frequencies
 from varde_jax.stats.tally import Sums, Tally
 from varde_jax.study.design import Labels, key_of
 from varde_jax.study.settings import method_changed, require_unchanged
@@ -117,6 +118,11 @@ class Folder:
                     raise ValueError(f"the checksum of {damaged} is wrong")
                 about = json.loads(arrays["about"].item())
                 tallies = {name: _tally_of(name, arrays, about) for name in about["recorded"]}
+                frequencies = {
+                    name: Frequencies(arrays[f"{name}.values"], arrays[f"{name}.counts"])
+                    for name in about["recorded"]
+                    if about["metrics"][name].get("ends_with")
+                }
             if about["labels"] != labels:
                 raise ValueError(f"it holds the cell {about['labels']}")
             metrics = {
@@ -124,14 +130,16 @@ class Folder:
                 for name, metric in about["metrics"].items()
             }
             backend = about.get("backend", "xla"), about.get("backend_reason", "format 1 has no other")
-            result = Result(about["seed"], tuple(about["checkpoints"]), metrics, tallies, None, *backend)
+            result = Result(
+                about["seed"], tuple(about["checkpoints"]), metrics, tallies, None, *backend, frequencies
+            )
             return result, about.get("witness")
 
     def write_cell(self, index: int, labels: Labels, result: Result, witness: Any) -> None:
         """Replace the result of a cell."""
         metrics = {
             name: {
-                key: value if np.isfinite(value) else None
+                key: None if value in (-np.inf, np.inf) else value
                 for key, value in dataclasses.asdict(metric).items()
             }
             for name, metric in result._metrics.items()
@@ -151,6 +159,8 @@ class Folder:
         sums: dict[str, Any] = {}
         for name, tally in result._tallies.items():
             sums |= _arrays_of(name, tally)
+        for name, kept in result._frequencies.items():
+            sums |= {f"{name}.values": kept.values, f"{name}.counts": kept.counts}
         with replacing(self._cell(index)) as file:
             np.savez_compressed(file, about=json.dumps(about), **sums)
 

@@ -3,18 +3,20 @@
 from collections import Counter
 from typing import Any
 
-from varde_jax.bandit.data.replay import SIGNS
+from varde_jax.bandit.data.replay import SIGNS, goal_on_outcomes
+from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.bandit.problems import MOST_ARMS
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks
 from varde_jax.engine.description import describe
 from varde_jax.engine.job import MOST_STEPS
 
 
 def settings_of(
-    arms: Any, budget: Any, better: Any, seed: Any
-) -> tuple[tuple[str, ...], int | None, str, int]:
+    arms: Any, budget: Any, better: Any, seed: Any, goal: Any
+) -> tuple[tuple[str, ...], int | None, str, int, Goal]:
     names = names_of("arms", arms)
     if len(names) < 2:
         raise ValueError(f'arms must be a list of at least two names, such as ["A", "B"], got {names!r}')
@@ -25,6 +27,7 @@ def settings_of(
         None if budget is None else checks.integer("budget", budget, low=1, high=MOST_STEPS),
         checks.choice("better", better, SIGNS),
         checks.seed("seed", seed),
+        goal_on_outcomes(goal, len(names), better),
     )
 
 
@@ -50,4 +53,8 @@ def checked_method(method: Any) -> Method:
         raise ValueError(f"method must be a bandit method, such as bandit.auto_varde(), got {method!r}")
     if method.as_run:
         raise ValueError("as_run only reproduces the paper's experiments: use the method without it")
+    if isinstance(method, FixedConfidence) and method.variances == "known":
+        raise ValueError(
+            "a live experiment has no true variances to tell: give them as numbers, one for each arm"
+        )
     return method

@@ -8,7 +8,8 @@ from jax import Array, lax
 
 from varde_jax.bandit.method import Arms, Method
 from varde_jax.bandit.relabelling import at_arms
-from varde_jax.bandit.run import LABELS, METHOD_INIT, METHOD_STEPS, as_arm, learn
+from varde_jax.bandit.run import LABELS, METHOD_INIT, METHOD_STEPS, as_answer, as_arm, learn
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import table
 from varde_jax.core.moments import RunningMoments
 from varde_jax.core.random import Stream
@@ -37,10 +38,20 @@ def _strong(tree: Any) -> Any:
 
 
 @Jitted
-def start(method: Method, root: Stream, origin: Array, *, kind: Any, size: int, budget: int) -> Any:
+def start(
+    method: Method, root: Stream, origin: Array, question: Any, *, kind: Any, size: int, budget: int
+) -> Any:
     run = root.at(0, 0)
     labels = table.permutation(run.at(LABELS), size) if method.relabel else jnp.arange(size, dtype=jnp.int32)
-    arms = Arms(kind.empty((size,)), origin, jnp.int32(0), budget, size)
+    arms = Arms(
+        kind.empty((size,)),
+        origin,
+        jnp.int32(0),
+        budget,
+        size,
+        None,
+        *(at_arms(each, labels) for each in question),
+    )
     streams = run.at(METHOD_INIT), run.at(METHOD_STEPS)
     return labels, streams, *_strong((arms, at_arms(method, labels).init(arms, streams[0].key())))
 
@@ -68,7 +79,12 @@ def end_phase(method: Method, arms: Arms, state: Any, phase: Array) -> Any:
 
 @Jitted
 def recommend(method: Method, arms: Arms, state: Any) -> Array:
-    return as_arm("recommend", method.recommend(state, arms))
+    return as_answer(method, state, arms)
+
+
+@Jitted
+def is_over(method: FixedConfidence, arms: Arms, state: Any) -> Array:
+    return method.is_over(state, arms)
 
 
 @Jitted

@@ -3,12 +3,14 @@
 import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, ValuesView
+from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
 import jax
 import numpy as np
 
 from varde_jax.bandit.data.outcomes import Outcomes, clean_name, read_outcomes
+from varde_jax.bandit.goals import Best, Goal, check_own_goal
 from varde_jax.bandit.live import file as live_file
 from varde_jax.bandit.live.arguments import checked_method, names_of, settings_of, unless_default
 from varde_jax.bandit.live.frame import Frame, origin_for
@@ -19,6 +21,7 @@ from varde_jax.bandit.method import Method
 from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.bandit.methods.uniform import Uniform
 from varde_jax.bandit.run import FLOAT32_PULLS, check_method
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks, precision, tracing
 from varde_jax.engine.job import MOST_STEPS
 
@@ -31,7 +34,7 @@ _HISTORY = 2000
 
 
 class Live:
-    """A best-arm method that advises a real experiment, by the same `select` and `update` as `simulate`.
+    """A bandit method that advises a real experiment, by the same `select` and `update` as `simulate`.
 
     Results may come late, in any order, or unasked. A method with a plan of its own, such as Sequential Halving,
     takes only results that it asked for, and asks ahead only to the end of its phase. A call that raises
@@ -39,7 +42,9 @@ class Live:
 
     Args:
         arms: The names of 2 to 10⁶ arms.
-        method: A bandit method. `auto_varde()` by default.
+        method: A bandit method. `auto_varde()` by default. Under `fixed_confidence` the experiment ends once it is
+            `stopped`. Outcomes then count as Bernoulli while all are 0 or 1, and else as normal.
+        goal: What to find out, as in `gaussian`.
         budget: The most outcomes to ask for. Without one, asking never ends, and the method plans for 32 pulls an
             arm, doubled whenever that is reached.
         better: Whether larger or smaller outcomes are better.
@@ -61,11 +66,12 @@ class Live:
         arms: Iterable[str],
         method: Method | None = None,
         *,
+        goal: Goal | None = None,
         budget: int | None = None,
         better: Literal["larger", "smaller"] = "larger",
         seed: int = 0,
     ) -> None:
-        self._open(Record.empty(*settings_of(arms, budget, better, seed)), method)
+        self._open(Record.empty(*settings_of(arms, budget, better, seed, goal)), method)
 
     @classmethod
     def from_csv(
@@ -75,6 +81,7 @@ class Live:
         *,
         add: Iterable[str] = (),
         pending: bool = False,
+        goal: Goal | None = None,
         budget: int | None = None,
         better: Literal["larger", "smaller"] = "larger",
         seed: int = 0,
@@ -95,13 +102,15 @@ class Live:
             found = f"only the arm {names[0]!r}" if names else "no arms yet"
             raise ValueError(f"{path} has {found}: name the other arms with the add option")
         live = cls.__new__(cls)
-        live._open(_taken_over(Record.empty(*settings_of(names, budget, better, seed)), data), method)
+        live._open(_taken_over(Record.empty(*settings_of(names, budget, better, seed, goal)), data), method)
         return live
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], method: Method | None = None) -> Self:
-        """The experiment that `save` wrote. A file holds no code, so give any method but the default again."""
-        record, snapshot = live_file.read(path, unless_default(method))
+    def load(
+        cls, path: str | os.PathLike[str], method: Method | None = None, *, goal: Goal | None = None
+    ) -> Self:
+        """The experiment that `save` wrote. A file holds no code: give any method but the default again, and a goal of your own."""
+        record, snapshot = live_file.read(path, unless_default(method), goal)
         live = cls.__new__(cls)
         live._open(record, method, snapshot)
         return live
@@ -122,9 +131,16 @@ class Live:
         return {self.names[arm]: int(pending[arm]) for arm in np.flatnonzero(pending)}
 
     @property
+    def stopped(self) -> bool:
+        """Whether the outcomes so far meet the rule of `fixed_confidence`. It stays valid however often you look."""
+        return self._learner.is_over()
+
+    @property
     def available(self) -> int:
         """How many pulls can be asked for now. With nothing pending, 0 means that the experiment is over."""
         record = self._record
+        if self.stopped:
+            return 0
         if self._resumes:
             return max((record.budget or MOST_STEPS) - record.pulls, 0)
         return len(record.cancelled) + self._learner.planned_until - self._learner.step - len(record.queue)
@@ -191,15 +207,19 @@ class Live:
             self._record.cancelled += arms
 
     def standings(self) -> Standings:
-        """The leader, the probability that it is the best arm, and each arm's count and mean."""
-        record, leader = self._record, None
-        if record.totals.count.any():
-            leader = self._learner.recommend()
-            if not record.totals.count[leader]:  # a plan that still waits for its first result
-                leader = int(np.where(record.totals.count > 0, record.rewards.mean, -np.inf).argmax())
-        return make_standings(
+        """The answer, the leader, the probability that it is the best arm, and each arm's count and mean."""
+        record, leader, named = self._record, None, []
+        if (seen := record.totals.count > 0).any():
+            named = np.flatnonzero(self._learner.recommend() & seen).tolist()
+            leader = int(np.where(seen, record.rewards.mean, -np.inf).argmax())
+            if isinstance(record.goal, Best):  # a plan may still wait for the first result of its answer
+                named = [leader := named[0] if named else leader]
+        standings = make_standings(
             self.names, record.totals, record.pending, leader=leader, sign=record.sign, binary=record.binary
         )
+        chosen = {self.names[arm] for arm in named}
+        answer = tuple(arm.name for arm in standings.arms if arm.name in chosen)
+        return replace(standings, answer=answer, goal=record.goal, stopped=self.stopped)
 
     def __repr__(self) -> str:
         told, pending = self._record.totals.count.sum(), self._record.pending.sum()
@@ -214,11 +234,12 @@ class Live:
         size = len(record.names)
         # The methods' own warm starts go by the step, which suits only pulls that were made in turn.
         least = max(self._method.least_budget(size) // size, 1)
-        self._least = MOST_STEPS if isinstance(self._method, Uniform) else least
+        self._least = MOST_STEPS if isinstance(self._rule, Uniform) else least
 
         frame = saved.frame if saved else self._frame(Frame(self._horizon(record.pulls), 0.0, False, False))
-        check_method(self._method, size, frame.budget)
-        learner = Learner(self._method, size, record.seed, frame)
+        check_own_goal(record.goal, np.arange(float(size)))
+        check_method(self._method, record.goal, size, frame.budget)
+        learner = Learner(self._method, record.goal, size, record.seed, frame)
         learner.check()
         self._resumes = learner.can_resume()
         if not self._resumes and record.history is None:
@@ -231,8 +252,12 @@ class Live:
         self._learner = learner if saved and saved.restores(learner) else self._caught_up(learner)
 
     @property
+    def _rule(self) -> Method:
+        return self._method.method if isinstance(self._method, FixedConfidence) else self._method
+
+    @property
     def _kind(self) -> str:
-        return type(self._method).__name__
+        return type(self._rule).__name__
 
     def _horizon(self, pulls: int) -> int:
         """The budget that the method is given, once there are `pulls` pulls."""
@@ -250,10 +275,16 @@ class Live:
         float64 = float64 or precision.out_of_range(record.totals.spreads)
         if record.binary and record.sign > 0:
             return Frame(budget, 0.0, told > 0, float64)
+        if record.binary:
+            return Frame(budget, 0.0, False, float64, told > 0)
+        if not tracing.is_ours(record.goal):  # which knows nothing of an origin
+            return Frame(budget, 0.0, False, True)
         return Frame(budget, origin_for(record.rewards, old.origin), False, float64)
 
     def _rebuilt(self, frame: Frame) -> Learner:
-        return self._caught_up(Learner(self._method, len(self.names), self._record.seed, frame))
+        return self._caught_up(
+            Learner(self._method, self._record.goal, len(self.names), self._record.seed, frame)
+        )
 
     def _caught_up(self, learner: Learner) -> Learner:
         """A new learner, told all that has happened. One by one, the outcomes round as in a simulation."""
@@ -296,6 +327,8 @@ class Live:
 
     def _why_not(self, wanted: int) -> str:
         record, available = self._record, self.available
+        if self.stopped:
+            return "the stopping rule is met, so the experiment is over: standings() has its answer"
         pending = int(record.pending.sum())
         if (
             not self._resumes

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from varde_jax.bandit.goals import Above, Best, Goal, Good, Top
 from varde_jax.bandit.live.frame import Frame
 from varde_jax.bandit.live.learner import Learner
 from varde_jax.bandit.live.record import Record
 from varde_jax.bandit.live.standings import Totals
 from varde_jax.bandit.method import Method
 from varde_jax.core.files import replacing
+from varde_jax.core.tracing import is_ours
 from varde_jax.core.version import VERSION
 from varde_jax.engine.description import describe, differences, kind_of
 
@@ -60,6 +62,8 @@ def write(path: str | os.PathLike[str], record: Record, method: Method | None, l
         "kind": KIND,
         "format": FORMAT,
         "method": describe(method),
+        "goal": describe(record.goal)
+        | (vars(record.goal) if is_ours(record.goal) else {}),  # to the last digit
         "budget": record.budget,
         "better": record.better,
         "seed": str(record.seed),  # many JSON readers round numbers above 2⁵³
@@ -86,8 +90,8 @@ def write(path: str | os.PathLike[str], record: Record, method: Method | None, l
         file.write(text.encode())
 
 
-def read(path: str | os.PathLike[str], method: Method | None) -> tuple[Record, Snapshot]:
-    """What `write` wrote, if that was with this method."""
+def read(path: str | os.PathLike[str], method: Method | None, goal: Goal | None) -> tuple[Record, Snapshot]:
+    """What `write` wrote, if that was with this method. Only a user's own goal need be given."""
     try:
         state = json.loads(Path(path).read_bytes())
     except ValueError as error:
@@ -116,12 +120,24 @@ def read(path: str | os.PathLike[str], method: Method | None) -> tuple[Record, S
         None if state["history"] is None else [(arm, outcome) for arm, outcome in state["history"]],
         deque(state["queue"]),
         cancelled=state["cancelled"],
+        goal=_goal_of(path, state.get("goal", describe(Best())), goal),
     )
     for arm, outcome in state["early"]:
         record.early.setdefault(arm, deque()).append(outcome)
     return record, Snapshot(
         Frame(**state["frame"]), state["version"], state["arrays"], state.get("witness"), path
     )
+
+
+def _goal_of(path: str | os.PathLike[str], stored: dict[str, Any], given: Goal | None) -> Goal:
+    if given is None:
+        if "kind" not in stored:
+            raise ValueError(f"{path} was saved with the goal {kind_of(stored)}: pass that goal to load")
+        kind = {each.__name__: each for each in (Best, Good, Top, Above)}[stored["kind"]]
+        return kind(**{name: value for name, value in stored.items() if name != "kind"})
+    if ("kind" in stored) != is_ours(given) or any(differences(describe(stored), describe(given))):
+        raise ValueError(f"{path} was saved with another goal: {stored}")
+    return given
 
 
 def _require_same(path: str | os.PathLike[str], stored: Any, given: Any) -> None:

@@ -9,12 +9,16 @@ from varde_jax.bandit.live.standings import Totals
 
 
 class Frame(NamedTuple):
-    """How a learner holds its numbers. With `binary`, rewards are 0 or 1 and moments are two counts."""
+    """How a learner holds its numbers. With `binary`, rewards are 0 or 1 and moments are two counts.
+
+    With `negated`, they are minus outcomes that are 0 or 1.
+    """
 
     budget: int
     origin: float
     binary: bool
     float64: bool
+    negated: bool = False
 
 
 def origin_for(rewards: Totals, old: float) -> float:

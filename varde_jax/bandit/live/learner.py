@@ -7,12 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from varde_jax.bandit.families import Bounded, UnknownVariances
+from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.live import compiled
 from varde_jax.bandit.live.frame import Frame
 from varde_jax.bandit.live.standings import Totals
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.relabelling import at_arms
 from varde_jax.bandit.run import NO_VALID_ARM
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core.moments import BinaryMoments, Moments, RunningMoments, SummedMoments
 from varde_jax.core.random import Stream
 from varde_jax.core.tracing import digest, is_ours, unchanging
@@ -32,13 +35,24 @@ class Learner:
         step: The rewards that it has learnt from.
     """
 
-    def __init__(self, method: Method, size: int, seed: int, frame: Frame) -> None:
-        self.frame, self.step, self._given = frame, 0, method
+    def __init__(self, method: Method, goal: Goal, size: int, seed: int, frame: Frame) -> None:
+        self.frame, self.step, self._given = frame, 0, (method, goal)
+        family: Any = (
+            Bounded(-1.0, 0.0) if frame.negated else Bounded(0.0, 1.0) if frame.binary else UnknownVariances()
+        )
+        family = (isinstance(method, FixedConfidence) and method.stated) or family
         kind = BinaryMoments if frame.binary else SummedMoments
         with self._precision():
             self._method = on_device(method)
+            question = on_device((goal._lowered(frame.origin), family))
             labels, self._streams, self._arms, self._state = compiled.start(
-                self._method, Stream.from_seed(seed), frame.origin, kind=kind, size=size, budget=frame.budget
+                self._method,
+                Stream.from_seed(seed),
+                frame.origin,
+                question,
+                kind=kind,
+                size=size,
+                budget=frame.budget,
             )
             self._method = at_arms(self._method, labels)
         self.labels = np.asarray(labels)
@@ -150,11 +164,20 @@ class Learner:
                 chosen += self._named(np.asarray(block)[:size])
         return chosen
 
-    def recommend(self) -> int:
-        """The method's answer."""
+    def recommend(self) -> np.ndarray:
+        """The method's answer, as a mask over the arms."""
         with self._precision():
             answer = compiled.recommend(self._method, self._arms, self._state)
-        return self._named(np.asarray(answer)[None])[0]
+            if not self._given[1]._admits(np.asarray(answer)):  # type: ignore[arg-type]
+                raise ValueError(NO_VALID_ARM)
+        return np.asarray(answer)[self._places]
+
+    def is_over(self) -> bool:
+        """Whether the method has a stopping rule, and that is met."""
+        if not isinstance(self._method, FixedConfidence):
+            return False
+        with self._precision():
+            return bool(compiled.is_over(self._method, self._arms, self._state))
 
     @unchanging()
     def witness(self) -> dict[str, Any] | None:
@@ -162,7 +185,7 @@ class Learner:
         if is_ours(self._method):
             return None
         size, arm = len(self.labels), np.int32(0)
-        trial = Learner(self._given, size, 0, self.frame._replace(origin=0.0))
+        trial = Learner(*self._given, size, 0, self.frame._replace(origin=0.0))
         with self._precision():
             seen = trial._method, trial._arms, trial._state
             traces = [
@@ -177,7 +200,8 @@ class Learner:
             reward = (step * step * 0.618 + chosen * 0.382) % 1
             trial.learn(chosen, round(reward) if self.frame.binary else reward)
             with self._precision():  # an early answer may be no arm, which is no fault
-                choices += [chosen, int(compiled.recommend(trial._method, trial._arms, trial._state))]
+                named = np.flatnonzero(compiled.recommend(trial._method, trial._arms, trial._state))
+            choices += [chosen, *named.tolist()]
         return {"program": program, "choices": choices}
 
     def arrays(self) -> list[np.ndarray]:

@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 
 from varde_jax.bandit.data.replay import SIGNS
+from varde_jax.bandit.goals import Best, Goal
 from varde_jax.bandit.live.standings import Totals
 
 
 @dataclass
 class Record:
-    """Arms are places in `names`, and outcomes are as told. The last three fields serve methods with a plan.
+    """Arms are places in `names`, and outcomes are as told. `queue`, `early` and `cancelled` serve methods with a plan.
 
     Attributes:
         totals: The moments of all outcomes told.
@@ -37,13 +38,14 @@ class Record:
     queue: deque[int] = field(default_factory=deque)
     early: dict[int, deque[float]] = field(default_factory=dict)
     cancelled: list[int] = field(default_factory=list)
+    goal: Goal = field(default_factory=Best)
 
     @classmethod
-    def empty(cls, names: tuple[str, ...], budget: int | None, better: str, seed: int) -> Self:
+    def empty(cls, names: tuple[str, ...], budget: int | None, better: str, seed: int, goal: Goal) -> Self:
         """The record before any ask."""
         size = len(names)
         totals = Totals(np.zeros(size, np.int64), *np.zeros((3, size)))
-        return cls(names, budget, better, seed, totals, np.zeros(size, np.int64))
+        return cls(names, budget, better, seed, totals, np.zeros(size, np.int64), goal=goal)
 
     @property
     def sign(self) -> int:

@@ -1,12 +1,14 @@
 """What the outcomes so far say about each arm, in float64 on the host."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # it loads `integrate` on first use, which spares every import of the library a third of a second
 from scipy import special
+
+from varde_jax.bandit.goals import Best, Goal
 
 _BORROWED = 2
 """The degrees of freedom that an arm's variance borrows from the other arms'."""
@@ -66,15 +68,30 @@ class Standings:
         confidence: The posterior probability that the leader has the best true mean. It is
             None while an arm has no outcome, or nothing shows how much outcomes vary.
         arms: The leader, and then the other arms from the best mean to the worst.
+        answer: The arms that answer the goal now. By default, the leader alone.
+        goal: The experiment's goal.
+        stopped: Whether the rule of `fixed_confidence` is met.
     """
 
     leader: str | None
     confidence: float | None
     arms: tuple[Standing, ...]
+    answer: tuple[str, ...] = ()
+    goal: Goal = field(default_factory=Best, compare=False)
+    stopped: bool = False
 
     def __str__(self) -> str:
         if self.leader is None:
             return "No arm has an outcome yet."
+        named = ", ".join(map(repr, self.answer[:20])) + ", ..." * (len(self.answer) > 20)
+        verdict = (
+            self._of_the_leader()
+            if type(self.goal) is Best
+            else f"The answer to {self.goal!r} is {named or 'no arm'}."
+        )
+        return verdict + " The stopping rule is met." * self.stopped
+
+    def _of_the_leader(self) -> str:
         if self.confidence is None:
             lacking = "an arm has no outcome" if self.arms[-1].count == 0 else "no arm's outcomes vary"
             return f"{self.leader!r} leads. It is too early to say how surely, since {lacking} yet."

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from varde_jax.bandit.goals import Best, Goal
 from varde_jax.bandit.method import Arms, Method, Pull
+from varde_jax.bandit.methods.margins import SETTLED, StoppingVarDE, squared_influence
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, table
 from varde_jax.core.pytree import scale, static
 from varde_jax.core.score import score
-
-_SETTLED = 20
-"""A rival counts as at most this many temperatures behind, so that its score cannot underflow."""
 
 _FARTHEST = 1e12
 """The largest gap in pooled deviations, so that its square cannot overflow."""
@@ -30,20 +30,14 @@ class Pool(NamedTuple):
     skew: Array
 
 
-def smooth_regret(margins: Array) -> Array:
-    """Σ log(1 + exp(−z)) over the margins z = (m_L − m)/τ.
-
-    Each term is the two-arm log-sum-exp less the leader's mean, in units of its τ. Its slope in z is therefore
-    that of the regret itself in the gap.
-    """
-    return jnp.sum(jnp.log1p(jnp.exp(-margins)))
-
-
 class AutoVarDE(Method):
     first_temperature: float = scale()
     last_temperature: float = scale()
     prior_weight: float = scale()
     ablation: str | None = static()
+
+    def serves(self, goal: Goal) -> bool:
+        return True
 
     def least_budget(self, size: int) -> int:
         return 2 * size
@@ -64,30 +58,55 @@ class AutoVarDE(Method):
         new, old = (part / jnp.where(squares > 0, squares, 1) for part in (added, moments.squares - added))
         return Pool(squares, state.skew * (1 - new) + shift * (new * (count - 2) - 3 * old))
 
-    def select(self, state: Pool, arms: Arms, key: Array) -> Array:
-        count, leader = jnp.maximum(arms.count, 1), arms.leader()
-        pooled = state.squares / jnp.maximum(arms.step - arms.size, 1)
-        per_unit = lax.rsqrt(jnp.where(pooled > 0, pooled, 1))
-        gap = jnp.minimum((arms.moments.mean[leader] - arms.moments.mean) * per_unit, _FARTHEST)
+    def for_stopping(self, confidence: Confidence) -> Method:
+        if self.ablation:
+            raise ValueError("the ablations of auto_varde are for a fixed budget")
+        return StoppingVarDE(confidence)
 
-        degrees = count - 1 + self.prior_weight
-        shrunk = (arms.moments.squares * per_unit**2 + self.prior_weight) / degrees
-        variance = shrunk + jnp.clip(state.skew * per_unit * gap, -shrunk / 2, 2 * shrunk[leader])
-        variance = {"no_skew": shrunk, "weights_only": jnp.ones(arms.size)}.get(self.ablation or "", variance)
-        # Were a rival as good as the leader, its gap would be noise: a few equal rewards must not settle it.
-        squared_error = (variance * degrees + self.prior_weight * gap**2) / (degrees * count)
-        squared_error += variance[leader] / count[leader]
+    def select(self, state: Pool, arms: Arms, key: Array) -> Array:
+        count, pooled = jnp.maximum(arms.count, 1), state.squares / jnp.maximum(arms.step - arms.size, 1)
+        per_unit = lax.rsqrt(jnp.where(pooled > 0, pooled, 1))
+        shrunk = (arms.moments.squares * per_unit**2 + self.prior_weight) / (count - 1 + self.prior_weight)
 
         spent = 0.5 if self.ablation == "no_cooling" else jnp.minimum(arms.step / arms.budget, 1)
         coolness = (self.first_temperature / self.last_temperature) ** spent / self.first_temperature
-        margins = jnp.minimum(gap * coolness * lax.rsqrt(squared_error), _SETTLED)
-        is_leader = jnp.arange(arms.size) == leader
-        squared = jnp.where(is_leader, 0, jax.grad(smooth_regret)(margins) ** 2)
-        squared = jnp.where(is_leader, squared.sum(), squared)
+        weigh = self._for_the_best if type(arms.goal) is Best else self._for_any_goal
+        squared, variance = weigh(arms, per_unit, shrunk, state.skew * per_unit, coolness)
         squared = jnp.ones(arms.size) if self.ablation == "variance_only" else squared
 
         scores = jnp.where(arms.count < 2, 1e30 * (2 - arms.count), squared * score(1.0, variance, count))
         return table.argmax(jnp.where(pooled > 0, scores, -arms.count))
+
+    def _for_the_best(
+        self, arms: Arms, per_unit: Array, shrunk: Array, skew: Array, coolness: Array
+    ) -> tuple[Array, Array]:
+        """Each arm's squared influence and its variance, in pooled units."""
+        count, leader = jnp.maximum(arms.count, 1), arms.leader()
+        gap = jnp.minimum((arms.moments.mean[leader] - arms.moments.mean) * per_unit, _FARTHEST)
+        variance = self._moved(shrunk, skew * gap, shrunk[leader])
+        # Were a rival as good as the leader, its gap would be noise: a few equal rewards must not settle it.
+        degrees = count - 1 + self.prior_weight
+        squared_error = (variance * degrees + self.prior_weight * gap**2) / (degrees * count)
+        squared_error += variance[leader] / count[leader]
+
+        margins = jnp.minimum(gap * coolness * lax.rsqrt(squared_error), SETTLED)
+        is_leader = jnp.arange(arms.size) == leader
+        squared = jnp.where(is_leader, 0, jax.grad(arms.goal.decision)(margins) ** 2)
+        return jnp.where(is_leader, squared.sum(), squared), variance
+
+    def _for_any_goal(
+        self, arms: Arms, per_unit: Array, shrunk: Array, skew: Array, coolness: Array
+    ) -> tuple[Array, Array]:
+        count, claims = jnp.maximum(arms.count, 1).astype(float), arms.goal.claims(arms.moments.mean)
+        gap = jnp.clip(claims.margins(arms.moments.mean) * per_unit, -_FARTHEST, _FARTHEST)
+        variance = self._moved(shrunk, skew * claims.shifts(arms.moments.mean) * per_unit, shrunk.max())
+        fewest = jnp.minimum(claims.sides(count)[0], count)
+        squared_error = sum(claims.sides(variance / count)) + 2 * gap**2 / (fewest * (fewest + 1))
+        return squared_influence(arms.goal, claims, gap * coolness * lax.rsqrt(squared_error)), variance
+
+    def _moved(self, shrunk: Array, change: Array, typical: Array) -> Array:
+        variance = shrunk + jnp.clip(change, -shrunk / 2, 2 * typical)
+        return {"no_skew": shrunk, "weights_only": jnp.ones_like(shrunk)}.get(self.ablation or "", variance)
 
 
 def auto_varde(
@@ -107,6 +126,13 @@ def auto_varde(
     - In τⱼ the squared deviations also get two samples' worth of Δⱼ², which makes the tails heavy at low counts.
 
     While no arm's rewards have varied, it pulls them in turn.
+
+    It serves every goal. The decision variable then has an entry for each claim of the answer, such as "arm 2 beats
+    arm 5", with that claim's margin as Δ. An arm's variance is taken at the mean that would fail its nearest claim.
+
+    Under `fixed_confidence` it needs no budget. A claim's margin is how far it has come towards its threshold,
+    √(Z/β), in units in which the threshold is √(2β). The temperature falls from 2 to 0.1 as the weakest claim goes from
+    0 to 1. No arm starves, since a claim that falls behind becomes the weakest.
 
     Args:
         ablation: `"variance_only"` makes all influences equal, `"weights_only"` gives every arm the pooled

@@ -1,53 +1,47 @@
-"""VarDE for any goal, through the margins of its claims."""
+"""VarDE for any goal, and for stopping. The decision variable is the goal's, over the margins of its claims."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from varde_jax.bandit.families import shrunk_variances
+from varde_jax.bandit.claims import Claims
 from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.method import Arms, Method
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import table
-from varde_jax.core.pytree import scale
 from varde_jax.core.score import score
 
-_NEAR, _SETTLED = 5, 20
+SETTLED = 20
+"""A claim counts as at most this many temperatures from the weakest, so that no arm's score can underflow."""
+
+_TAIL = 5
+"""Beyond this many temperatures the smooth regret is an exponential, whose slopes keep their ratios under a shift."""
+
+_FIRST_TEMPERATURE, _LAST_TEMPERATURE = 2.0, 0.1
 
 
-class Margins(Method):
-    first_temperature: float = scale()
-    last_temperature: float = scale()
-    prior_weight: float = scale()
-    tail_weight: float = scale()
+def squared_influence(goal: Goal, claims: Claims, margins: Array) -> Array:
+    """Each arm's wᵢ²: the decision variable's squared slopes in the margins of its claims, which are in temperatures."""
+    margins = jnp.where(claims.made, margins, jnp.inf)
+    margins -= jnp.maximum(margins.min() - _TAIL, 0)
+    return claims.by_arm(jax.grad(goal.decision)(jnp.minimum(margins, _TAIL + SETTLED)) ** 2)
 
-    def serves(self, goal: Goal) -> bool:
-        return True
 
-    def least_budget(self, size: int) -> int:
-        return 2 * size
+class StoppingVarDE(Method):
+    """`auto_varde` under `fixed_confidence`."""
+
+    confidence: Confidence
 
     def select(self, state: Any, arms: Arms, key: Array) -> Array:
-        count, claims = jnp.maximum(arms.count, 1).astype(float), arms.goal.claims(arms.moments.mean)
-        variance, pooled = shrunk_variances(arms.moments, self.prior_weight)
-        gap = jnp.clip(
-            claims.margins(arms.moments.mean) * lax.rsqrt(jnp.where(pooled > 0, pooled, 1)), -1e12, 1e12
-        )
-        fewest = jnp.minimum(claims.sides(count)[0], count)
-        squared_error = sum(claims.sides(variance / count)) + self.tail_weight * gap**2 / (
-            fewest * (fewest + 1)
-        )
+        claims, evidence, threshold = self.confidence.tests(arms.goal, arms.family, arms.moments, arms.step)
+        progress = jnp.where(claims.made, jnp.sqrt(evidence / threshold), jnp.inf)
+        least = progress.min()
 
-        spent = jnp.minimum(arms.step / arms.budget, 1)
-        coolness = (self.first_temperature / self.last_temperature) ** spent / self.first_temperature
-        margins = jnp.where(claims.made, gap * coolness * lax.rsqrt(squared_error), jnp.inf)
-        margins = jnp.minimum(margins - jnp.maximum(margins.min() - _NEAR, 0), _SETTLED)
-        squared = claims.by_arm(jax.grad(arms.goal.decision)(margins) ** 2)
+        temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** jnp.minimum(least, 1)
+        lead = jnp.where(progress > least, (progress - least) * jnp.sqrt(2 * jnp.min(threshold)), 0)
+        squared = squared_influence(arms.goal, claims, _TAIL + lead / temperature)
 
-        warming = (arms.count.min() < 2) | (pooled == 0)
-        return jnp.where(warming, arms.count.argmin(), table.argmax(squared * score(1.0, variance, count)))
-
-
-def anytime_varde() -> Margins:
-    return Margins(1.0, 1.0, 2.0, 2.0)
+        count, _, variance = arms.family.normal(arms.moments).sample(arms.moments)
+        return table.argmax(squared * score(1.0, variance / variance.max(), count))

@@ -10,9 +10,9 @@ import numpy as np
 import scipy  # it loads `optimize` and `sparse` on first use
 
 from varde_jax.bandit.claims import Beats, Claims
-from varde_jax.bandit.families import Family, Sample
+from varde_jax.bandit.families import Bounded, Family, Sample
 from varde_jax.bandit.goals import Good, Top
-from varde_jax.bandit.problems import Bernoulli, Gaussian
+from varde_jax.bandit.rewards import Rewards
 from varde_jax.bandit.stopping.shares import optimal_shares
 from varde_jax.core import checks, tracing
 
@@ -47,7 +47,7 @@ class CharacteristicTime:
         return (np.where(kl > 0, self.time, 0) * kl)[()]
 
 
-def characteristic_time(problem: Gaussian | Bernoulli) -> CharacteristicTime:
+def characteristic_time(problem: Rewards) -> CharacteristicTime:
     """T* and the optimal shares w* of Gaussian or Bernoulli arms, for their goal (Garivier and Kaufmann, COLT 2016).
 
     1/T* is the most evidence per pull that any fixed shares gather for the weakest claim of a right answer. Variances
@@ -58,15 +58,14 @@ def characteristic_time(problem: Gaussian | Bernoulli) -> CharacteristicTime:
     >>> round(best.time, 6), best.shares.round(6)  # 2(σ₁ + σ₂)²/Δ², and shares in proportion to σ
     (32.0, array([0.75, 0.25]))
     """
-    if not isinstance(problem, Gaussian | Bernoulli):
+    if not isinstance(problem, Rewards) or (family := problem.true_family) is None:
         raise ValueError(f"problem must have Gaussian or Bernoulli arms, got {type(problem).__name__}")
     if checks.is_traced(problem) or not tracing.is_ours(problem.goal):
         raise ValueError("problem must have concrete values, and one of the library's goals")
     size, goal, leads = len(problem.means), problem.goal._lowered(problem.boundary()), problem.leads()
     if isinstance(goal, Top | Good):
         checks.integer("the number of arms in problem", size, low=2, high=MOST_ARMS)
-    family: Family = problem.known_variances() if isinstance(problem, Gaussian) else problem.bounds
-    if isinstance(problem, Bernoulli):
+    if isinstance(family, Bounded):  # whose means cannot be shifted
         goal, leads = problem.goal, np.where(leads == 0, problem.boundary(), problem.means)
 
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):

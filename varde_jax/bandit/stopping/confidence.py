@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from varde_jax.bandit.claims import Claims
 from varde_jax.bandit.families import Family, Sample
 from varde_jax.bandit.goals import Goal
 from varde_jax.core.moments import Moments
@@ -24,8 +25,13 @@ class Confidence(Pytree):
             return family.threshold(arms, self.delta, tests=tests, size=size, step=step)
         return jnp.log(1 + jnp.log(step)) - jnp.log(self.delta)
 
-    def is_reached(self, goal: Goal, family: Family, moments: Moments, step: Array) -> Array:
-        """Whether every claim of the current answer has more evidence than its threshold."""
+    def tests(self, goal: Goal, family: Family, moments: Moments, step: Array) -> tuple[Claims, Array, Array]:
+        """The claims of the current answer, the evidence for each, and the threshold of each."""
         claims, sample, size = goal.claims(moments.mean), family.sample(moments), len(moments.count)
         threshold = self.threshold(family, claims.sides(sample), tests=goal.tests(size), size=size, step=step)
-        return jnp.where(claims.made, claims.evidence(family, sample) > threshold, True).all()
+        return claims, claims.evidence(family, sample), threshold
+
+    def is_reached(self, goal: Goal, family: Family, moments: Moments, step: Array) -> Array:
+        """Whether every claim of the current answer has more evidence than its threshold."""
+        claims, evidence, threshold = self.tests(goal, family, moments, step)
+        return jnp.where(claims.made, evidence > threshold, True).all()

@@ -1,6 +1,7 @@
 """Any anytime method, with a rule for stopping."""
 
 from collections.abc import Sequence
+from dataclasses import field
 from typing import Any, Literal, Self
 
 import jax.numpy as jnp
@@ -12,14 +13,14 @@ from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.method import Arms, Method, Pull, after_forcing, plans_for_its_budget
 from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, returned
-from varde_jax.core.pytree import chance, static
+from varde_jax.core.pytree import static
 
 LEAST_DELTA = 1e-30
 
 
 class FixedConfidence(Method):
     method: Method
-    delta: float = chance()
+    delta: float = field(metadata={"range": "chance", "promise": True})
     threshold: str = static()
     variances: str | tuple[float, ...] = static()
     forcing: bool = static()
