@@ -23,7 +23,7 @@ def kl(p, q):
 
 @numba.njit(error_model="numpy", fastmath=True)
 def numba_best_challenger(means, delta, generator, runs):
-    """The pulls of all runs. It finds w* as the library does, and its first fit reuses the stopping rule's logarithms."""
+    """The pulls of all runs. It finds w* as the library does, and its first fit serves the stopping rule too."""
     size, total = len(means), 0
     a, b, ratio = np.zeros(size), np.zeros(size), np.zeros(size)
     for _ in range(runs):

@@ -36,7 +36,7 @@ def stopping_cases():
     for row, family in enumerate(("bernoulli", "known", "unknown")):
         for column, goal in enumerate(GOALS):
             for proven in (True, False):
-                is_quick = (row + column) % 2 == 1 and proven or (row, column) == (2, 0)
+                is_quick = ((row + column) % 2 == 1 and proven) or (row, column) == (2, 0)
                 yield pytest.param(family, goal, proven, marks=() if is_quick else pytest.mark.full)
 
 

@@ -17,7 +17,9 @@ REFERENCE = json.loads((Path(__file__).parent / "variance_gap_reference.json").r
 @pytest.mark.full
 def test_the_variance_gap_matches_the_reference(temperature):
     steps = np.isin(linearisation.STEPS, REFERENCE["steps"])
-    first, full = (each[:, steps] for each in linearisation.variances(temperature, Size(runs=1000)))
+    # At the lowest temperature a run in a thousand has 80 times the mean, so fewer runs misjudge their own spread.
+    size = Size(runs=10_000 if temperature == 0.05 else 1000)
+    first, full = (each[:, steps] for each in linearisation.variances(temperature, size))
     for source, runs in (("authors", 10_000), ("independent", 400)):
         expected = REFERENCE[source].get(str(temperature), {})
         for name, values in {"first": first, "full": full, "gap": 100 * np.abs(full - first) / full}.items():

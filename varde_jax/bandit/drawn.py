@@ -18,7 +18,9 @@ from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
 from varde_jax.engine.batch import on_device
 
-_INVALID = "the function drew no valid bandit: a mean was not finite, a std was negative, or a probability was outside [0, 1]"
+_INVALID = (
+    "the function drew no valid bandit: a mean was not finite, a std below 0, or a chance outside [0, 1]"
+)
 
 
 class Drawn(Problem):

@@ -55,7 +55,7 @@ class Family(Pytree):
         raise NotImplementedError
 
     def fall(self, a: Sample, b: Sample, gap: Array, slack: Any) -> Array:
-        """How far a's mean falls in the likeliest way to close gap = m_a − m_b + slack > 0. That of b rises the rest."""
+        """How far a's mean falls in the likeliest way to close gap = m_a − m_b + slack > 0. b's rises the rest."""
         raise NotImplementedError
 
     def reach(self, arm: Sample, evidence: Array, side: Array) -> Array:

@@ -209,19 +209,19 @@ def checked_goal(goal: Any, size: int) -> Goal:
 
 
 def check_own_goal(goal: Goal, means: Any) -> None:
-    """Raise a `ValueError` unless a user's goal returns what it should, and follows the arms when they are relabelled."""
+    """Raise a `ValueError` unless a user's goal returns what it should, and follows arms that are relabelled."""
     if tracing.is_ours(goal) or checks.is_traced((goal, means)):
         return
     rng, size, name = np.random.default_rng(0), len(means), type(goal).__name__
 
     def seen(means: np.ndarray, order: np.ndarray) -> np.ndarray:
-        own, means = at_arms(goal, order), jnp.asarray(means[order])
+        own, values = at_arms(goal, order), jnp.asarray(means[order])
         answer = returned.array(
-            f"{name}.answer must return a mask over the arms", own.answer(means), (size,), bool
+            f"{name}.answer must return a mask over the arms", own.answer(values), (size,), bool
         )
-        if not isinstance(claims := own.claims(means), Beats | Sides):
+        if not isinstance(claims := own.claims(values), Beats | Sides):
             raise ValueError(f"{name}.claims must return bandit.Beats or bandit.Sides, got {claims!r}")
-        return np.array([answer, claims.by_arm(jnp.ones_like(claims.margins(means)))])[:, np.argsort(order)]
+        return np.array([answer, claims.by_arm(jnp.ones_like(claims.margins(values)))])[:, np.argsort(order)]
 
     with jax.ensure_compile_time_eval():
         for _ in range(4):

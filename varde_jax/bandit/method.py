@@ -225,8 +225,8 @@ def after_forcing(choice: Array, arms: Arms) -> Array:
 def plans_for_its_budget(method: Method) -> ValueError:
     """The error for giving such a method a stopping rule."""
     return ValueError(
-        f"{type(method).__name__} plans for a fixed budget, so it cannot stop at a fixed confidence: use a method such as "
-        "bandit.auto_varde() or bandit.track_and_stop()"
+        f"{type(method).__name__} plans for a fixed budget, so it cannot stop at a fixed confidence: use a method "
+        "such as bandit.auto_varde() or bandit.track_and_stop()"
     )
 
 

@@ -1,5 +1,6 @@
 """Bandits: arms with independent rewards."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from numbers import Number
@@ -53,7 +54,8 @@ class Bandit(Rewards):
     def lower_bounds(self, method: Any) -> dict[str, float]:
         is_quick = len(self.means) <= 100 or type(self.goal) is Best
         if isinstance(method, FixedConfidence) and self.true_family and is_ours(self.goal) and is_quick:
-            return {"stopping_time": float(_characteristic_time(self).lower_bound(method.delta))}
+            with contextlib.suppress(ValueError):  # a study must not fail for want of a line in its plot
+                return {"stopping_time": float(_characteristic_time(self).lower_bound(method.delta))}
         return {}
 
     def assumed_by(self, method: FixedConfidence) -> Family:

@@ -20,7 +20,7 @@ class Rewards(Problem):
 
     moments: ClassVar[type[Moments]] = SummedMoments
     means: Any
-    goal: Goal = added(default=Best())
+    goal: Goal = added(default=Best(), kw_only=True)
 
     def sample(self, arm: Array, noise: Stream) -> Array:
         """One reward of an arm."""

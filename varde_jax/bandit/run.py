@@ -198,7 +198,7 @@ class BanditRun(Run):
         method, goal, family = (
             at_arms(each, labels) for each in (self.method, self.problem.goal, self.family)
         )
-        return self.replace(method=method, problem=self.problem.replace(goal=goal), family=family)  # type: ignore[attr-defined]
+        return self.replace(method=method, problem=self.problem.replace(goal=goal), family=family)
 
     def arms(self, moments: Moments, step: Any) -> Arms:
         """What the method of a `relabelled` run sees."""

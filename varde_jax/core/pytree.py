@@ -26,9 +26,14 @@ def chance(*, default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"range": "chance"})
 
 
-def added(*, default: Any) -> Any:
+def added(*, default: Any, kw_only: bool = False) -> Any:
     """Mark a field that stored files may lack. At its default it is neither described nor printed."""
-    return dataclasses.field(default=default, kw_only=True, metadata={"added": True})
+    return dataclasses.field(default=default, kw_only=kw_only, metadata={"added": True})
+
+
+def promise() -> Any:
+    """Mark a field as a chance that a method promises to keep, and which `tune` therefore leaves alone."""
+    return dataclasses.field(metadata={"range": "chance", "promise": True})
 
 
 def undefined(instance: object, function: str) -> NotImplementedError:
@@ -36,7 +41,9 @@ def undefined(instance: object, function: str) -> NotImplementedError:
     return NotImplementedError(f"{type(instance).__name__} must define {function}")
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static, scale, chance, added))
+@dataclass_transform(
+    frozen_default=True, eq_default=False, field_specifiers=(static, scale, chance, added, promise)
+)
 class Pytree:
     """Base class that makes each subclass a frozen dataclass and a JAX pytree.
 

@@ -71,8 +71,8 @@ def with_metrics(run: Run, problem: Problem, metrics: Any) -> Run:
         isinstance(name, str) and callable(f) for name, f in metrics.items()
     ):
         raise ValueError(
-            f'metrics must be a dict of functions by name, such as {{"most": lambda state, problem: state.pulls.max()}}, '
-            f"got {metrics!r}. To record one of the library's, use record"
+            f"metrics must be a dict of functions by name, got {metrics!r}. Each takes the state and the problem"
+            ". To record one of the library's, use record"
         )
     if taken := metrics.keys() & run.describe().keys():
         raise ValueError(f"metrics cannot have the name {min(taken)!r}, which is one of the library's")

@@ -138,7 +138,8 @@ def shortfall(result: Result) -> str | None:
     for name in result.metrics:
         if unfinished := result._unfinished(name):
             return (
-                f"{unfinished:,} of {result.runs:,} runs had not stopped at the budget of {result.budget:,}, so the mean "
-                f"{name} is only a lower bound. Raise the budget, unless a tie or the method keeps runs from stopping"
+                f"{unfinished:,} of {result.runs:,} runs had not stopped at the budget of {result.budget:,}, so "
+                f"the mean {name} is only a lower bound. Raise the budget, unless a tie, an arm that never varies or "
+                "the method keeps runs from stopping"
             )
     return None

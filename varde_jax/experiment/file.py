@@ -192,7 +192,7 @@ def _call(table: dict[str, Any], known: dict[str, Callable[..., Any]], others: t
 
 
 def _argument(key: str, value: Any) -> Any:
-    """A table with `use` is a goal, a method, a decision variable or another object to build; one with `function` is not called."""
+    """A table with `use` is an object to build, such as a goal or a method; one with `function` is not called."""
     with _at(key):
         if isinstance(value, dict) and set(value) == {"function"}:
             return load(value["function"])

@@ -10,7 +10,7 @@ METRIC = "error"
 METHODS: dict[str, bandit.Method] = {"auto_varde": bandit.auto_varde(), "uniform": bandit.uniform()}
 
 
-def rivals(goal: str, problem: Bandit, budget: int, *, slack: float = 1.0) -> dict[str, bandit.Method]:
+def rivals(goal: str, problem: Bandit, budget: int, *, slack: float = 2.0) -> dict[str, bandit.Method]:
     """The methods made for a goal. APT is also told the noise, as no user could tell it.
 
     Its ε is then `slack` standard errors of an even allocation, which was chosen on the development families.

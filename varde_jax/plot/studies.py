@@ -51,7 +51,9 @@ def against(study: Study, x: str = "budget", *, metric: str | None = None, ax: A
         bands(drawn, ax=ax, marker="o")
     for points, drawn_line in zip(lines.values(), ax.lines[-len(lines) :], strict=True):
         if cut := [(place[position], each.mean) for position, each in points.items() if each.cut_short]:
-            ax.scatter(*zip(*cut, strict=True), marker="^", s=70, color=drawn_line.get_color())
+            ax.scatter(
+                np.array(cut)[:, 0], np.array(cut)[:, 1], marker="^", s=70, color=drawn_line.get_color()
+            )
     for name, own in bounds.items():
         if own:
             curve = sorted((place[position], bound) for position, bound in own.items())

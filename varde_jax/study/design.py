@@ -127,8 +127,8 @@ def make_cells(
             or name.endswith(_SUFFIXES)
         ):
             raise ValueError(
-                f"a study cannot have a metric named {name!r}, since names become those of files and columns: use letters, "
-                f"digits and _, no name of a label, and none of the endings {', '.join(_SUFFIXES)}"
+                f"a study cannot have a metric named {name!r}, since names become those of files and columns: use "
+                f"letters, digits and _, no name of a label, and none of the endings {', '.join(_SUFFIXES)}"
             )
     checks.seed("seed", seed)
     checks.choice("backend", backend, NAMES)

@@ -99,8 +99,9 @@ class Study:
         The methods' dimension is named `algorithm`, because xarray's `sel` has a `method` argument of its own.
 
         A metric such as `error` comes with `error_stderr`, `error_low` and `error_high`, and with `error_curve`
-        and its three along `step` if there are checkpoints; a `stopping_time` is a lower bound where `stopped` is below 1. A cell is repeated along a parameter that it does
-        not have, and NaN marks what was not run. If each problem has its own single budget, `budget` is a
+        and its three along `step` if there are checkpoints. A cell is repeated along a parameter that it does
+        not have, and NaN marks what was not run. A `stopping_time` is only a lower bound where `stopped` is below 1.
+        If each problem has its own single budget, `budget` is a
         coordinate of `problem`.
         """
         from varde_jax.study.dataset import to_dataset

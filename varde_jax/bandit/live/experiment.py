@@ -109,7 +109,10 @@ class Live:
     def load(
         cls, path: str | os.PathLike[str], method: Method | None = None, *, goal: Goal | None = None
     ) -> Self:
-        """The experiment that `save` wrote. A file holds no code: give any method but the default again, and a goal of your own."""
+        """The experiment that `save` wrote.
+
+        A file holds no code, so give again any method but the default, and a goal of your own.
+        """
         record, snapshot = live_file.read(path, unless_default(method), goal)
         live = cls.__new__(cls)
         live._open(record, method, snapshot)

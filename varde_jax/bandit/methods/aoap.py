@@ -6,7 +6,7 @@ from jax import Array
 from varde_jax.bandit.methods.plug_in import Estimates, PlugIn, checked
 
 _TIED = 1e-5
-"""Separations this close, relatively, are equal but for rounding."""
+"""Separations or gains this close, relatively, are equal but for rounding."""
 
 
 class AOAP(PlugIn):
@@ -28,7 +28,7 @@ class AOAP(PlugIn):
         after = arms.variance[rival] / (arms.count[rival] + 1)
         by_rival = least * (after / arms.count[rival]) / (after + variance / count)
         ceiling = jnp.where(slacks > _TIED * least, slacks, jnp.inf).min()
-        return jnp.where(by_leader > jnp.minimum(by_rival, ceiling), arms.leader, rival)
+        return jnp.where(by_leader > (1 + _TIED) * jnp.minimum(by_rival, ceiling), arms.leader, rival)
 
 
 def aoap(*, prior_weight: float = 3.0, warm_start: int = 2, warm_share: float = 0.4) -> AOAP:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.bandit.goals import Best, Goal
+from varde_jax.bandit.goals import Best, Goal, Good
 from varde_jax.bandit.method import Arms, Method, Pull
 from varde_jax.bandit.methods.margins import SETTLED, StoppingVarDE, squared_influence
 from varde_jax.bandit.stopping.confidence import Confidence
@@ -97,12 +97,15 @@ class AutoVarDE(Method):
     def _for_any_goal(
         self, arms: Arms, per_unit: Array, shrunk: Array, skew: Array, coolness: Array
     ) -> tuple[Array, Array]:
-        count, claims = jnp.maximum(arms.count, 1).astype(float), arms.goal.claims(arms.moments.mean)
+        goal = arms.goal
+        if isinstance(goal, Good):
+            goal, coolness = goal.replace(epsilon=goal.epsilon / 2), 2 * coolness
+        count, claims = jnp.maximum(arms.count, 1).astype(float), goal.claims(arms.moments.mean)
         gap = jnp.clip(claims.margins(arms.moments.mean) * per_unit, -_FARTHEST, _FARTHEST)
         variance = self._moved(shrunk, skew * claims.shifts(arms.moments.mean) * per_unit, shrunk.max())
         fewest = jnp.minimum(claims.sides(count)[0], count)
         squared_error = sum(claims.sides(variance / count)) + 2 * gap**2 / (fewest * (fewest + 1))
-        return squared_influence(arms.goal, claims, gap * coolness * lax.rsqrt(squared_error)), variance
+        return squared_influence(goal, claims, gap * coolness * lax.rsqrt(squared_error)), variance
 
     def _moved(self, shrunk: Array, change: Array, typical: Array) -> Array:
         variance = shrunk + jnp.clip(change, -shrunk / 2, 2 * typical)
@@ -129,6 +132,7 @@ def auto_varde(
 
     It serves every goal. The decision variable then has an entry for each claim of the answer, such as "arm 2 beats
     arm 5", with that claim's margin as Δ. An arm's variance is taken at the mean that would fail its nearest claim.
+    For `good(ε)` it takes ε/2 and half the temperature, which errs about an eighth less.
 
     Under `fixed_confidence` it needs no budget. A claim's margin is how far it has come towards its threshold,
     √(Z/β), in units in which the threshold is √(2β). The temperature falls from 2 to 0.1 as the weakest claim goes from

@@ -45,7 +45,9 @@ class EBTC(Method):
         return self._next(state[0], arms)
 
     def _next(self, balances: Array, arms: Arms) -> tuple[Array, Array]:
-        epsilon = arms.goal.epsilon if self.epsilon is None and isinstance(arms.goal, Good) else self.epsilon
+        epsilon: Any = (
+            arms.goal.epsilon if self.epsilon is None and isinstance(arms.goal, Good) else self.epsilon
+        )
         count, mean, leader = (
             jnp.maximum(arms.count, 1).astype(float),
             arms.moments.mean,
@@ -64,7 +66,7 @@ def eb_tc(*, epsilon: float | None = None) -> EBTC:
     """EB-TCε (Jourdan, Degenne and Kaufmann, NeurIPS 2023), with adaptive shares, for up to 2,000 arms.
 
     After one round, the challenger C of the leader L has the least (m_L − mⱼ + ε)/√(1/N_L + 1/Nⱼ). Of the steps at
-    which these two meet, C gets the share N_L/(N_L + N_C), by tracking. It needs no budget, and serves at a fixed one too.
+    which these two meet, C gets the share N_L/(N_L + N_C), by tracking. It serves at a fixed budget too.
 
     Args:
         epsilon: ε, in units of reward. By default that of the goal, which must then be `good(epsilon)`.

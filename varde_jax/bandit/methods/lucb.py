@@ -43,7 +43,7 @@ class LUCB(Method):
 
     def update(self, state: Pair, arms: Arms, pull: Pull) -> Pair:
         is_done = state.is_halfway | (arms.step <= arms.family.first_rounds * arms.size)
-        halfway = state._replace(is_halfway=True, are_apart=False)
+        halfway = state._replace(is_halfway=jnp.array(True), are_apart=jnp.array(False))
         return jax.tree.map(lambda new, old: jnp.where(is_done, new, old), self._pair(arms), halfway)
 
     def stops(self, state: Pair, arms: Arms, confidence: Confidence) -> Array:

@@ -23,7 +23,7 @@ _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 2.0, 0.1
 
 
 def squared_influence(goal: Goal, claims: Claims, margins: Array) -> Array:
-    """Each arm's wᵢ²: the decision variable's squared slopes in the margins of its claims, which are in temperatures."""
+    """Each arm's wᵢ²: the decision variable's squared slopes in the margins of its claims, given in temperatures."""
     margins = jnp.where(claims.made, margins, jnp.inf)
     margins -= jnp.maximum(margins.min() - _TAIL, 0)
     return claims.by_arm(jax.grad(goal.decision)(jnp.minimum(margins, _TAIL + SETTLED)) ** 2)

@@ -49,6 +49,6 @@ def top_two_thompson(*, beta: float = 0.5, redraws: int = 100) -> TopTwoThompson
     Args:
         beta: β, between 0 and 1.
         redraws: After this many, it takes the arm against which the leader has the least evidence. 0 gives T3C (Shang,
-            de Heide, Ménard, Kaufmann and Valko, AISTATS 2020), which stops about as soon and is far faster to simulate.
+            de Heide, Ménard, Kaufmann and Valko, AISTATS 2020), which stops about as soon and simulates faster.
     """
     return TopTwoThompson(checks.strict_probability("beta", beta), checks.integer("redraws", redraws, low=0))

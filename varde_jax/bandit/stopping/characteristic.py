@@ -20,6 +20,7 @@ MOST_ARMS = 1000
 """For the goals `top` and `good`."""
 
 _MOST_CUTS, _TOLERANCE = 200, 1e-7
+_TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ def characteristic_time(problem: Rewards) -> CharacteristicTime:
                 (_solved(family, claims.replace(arms=arm), arms) for arm in right), key=lambda each: each[0]
             )
             return CharacteristicTime(*best, len(right))
-        return CharacteristicTime(*(_by_cuts if isinstance(goal, Top) else _solved)(family, claims, arms))  # type: ignore[operator]
+        if isinstance(goal, Top):
+            return CharacteristicTime(*_by_cuts(family, goal.claims(arms.mean), arms))
+        return CharacteristicTime(*_solved(family, claims, arms))
 
 
 def _solved(family: Family, claims: Claims, arms: Sample) -> tuple[float, np.ndarray]:
@@ -98,38 +101,38 @@ def _by_cuts(family: Family, claims: Beats, arms: Sample) -> tuple[float, np.nda
     Evidence is the least of linear functions N_a·d_a + N_b·d_b. Each round adds the one that is least at the last
     solution, for the weakest claim of every arm, and solves the linear program again.
     """
-    gaps, made = np.asarray(claims.margins(arms.mean)), np.asarray(claims.made)
+    gaps = claims.margins(arms.mean)
     if (tied := np.asarray(claims.by_arm(jnp.asarray(gaps <= 0, float))) > 0).any():
         return math.inf, tied / tied.sum()
-    own, rivals = np.asarray(claims.arms), np.flatnonzero(claims.rivals)
-    # An arm's unit is what its weakest claim would take with even shares, which keeps the program well scaled.
-    even = np.where(made, claims.evidence(family, arms), np.inf)
-    units = 1 / np.minimum(
-        even.min(axis=0), np.bincount(own, even.min(axis=1), len(even.T)) + np.where(claims.rivals, np.inf, 0)
-    )
-    pulls, cuts = units, []
-    for _ in range(_MOST_CUTS):
-        (a, b) = claims.sides(arms._replace(count=jnp.asarray(pulls)))
+    inside, outside = np.asarray(claims.arms), np.flatnonzero(claims.rivals)
+
+    def divergences(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """d_a, d_b and the evidence, each [inside, outside]."""
+        a, b = claims.sides(arms._replace(count=jnp.asarray(pulls)))
         fall = family.fall(a, b, gaps, None)
-        of_a, of_b = np.asarray(family.divergence(a, -fall)), np.asarray(family.divergence(b, gaps - fall))
-        evidence = np.where(
-            made, pulls[own, None] * np.where(made, of_a, 0) + pulls * np.where(made, of_b, 0), np.inf
-        )
-        if cuts and evidence.min() > 1 - _TOLERANCE:
+        of_a, of_b = np.array([family.divergence(a, -fall), family.divergence(b, gaps - fall)])[..., outside]
+        return of_a, of_b, pulls[inside, None] * of_a + pulls[outside] * of_b
+
+    # An arm's unit is what its weakest claim would take with even shares, which keeps the program well scaled.
+    units = np.ones(len(arms.mean))
+    even = divergences(units)[2]
+    units[inside], units[outside] = 1 / even.min(axis=1), 1 / even.min(axis=0)
+    pulls, cuts = units, scipy.sparse.coo_array((0, len(units)))
+    for _ in range(_MOST_CUTS):
+        of_a, of_b, evidence = divergences(pulls)
+        if cuts.shape[0] and evidence.min() > 1 - _TOLERANCE:
             return float(pulls.sum() / evidence.min()), pulls / pulls.sum()
-        rows = np.append(np.arange(len(own)), evidence.argmin(axis=0)[rivals])
-        columns = np.append(evidence.argmin(axis=1), rivals)
-        weights = np.append(of_a[rows, columns] * units[own[rows]], of_b[rows, columns] * units[columns])
-        places = np.tile(np.arange(len(rows)), 2), np.append(own[rows], columns)
-        cuts.append(scipy.sparse.coo_array((weights, places), shape=(len(rows), len(units))))
-        table = scipy.sparse.vstack(cuts)
-        options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-        pulls = (
-            units
-            * scipy.optimize.linprog(
-                units / units.max(), -table, -np.ones(table.shape[0]), bounds=(1e-9, None), options=options
-            ).x
+        a = np.append(np.arange(len(inside)), evidence.argmin(axis=0))
+        b = np.append(evidence.argmin(axis=1), np.arange(len(outside)))
+        rows, columns = np.tile(np.arange(len(a)), 2), np.append(inside[a], outside[b])
+        weights = np.append(of_a[a, b], of_b[a, b]) * units[columns]
+        cuts = scipy.sparse.vstack([cuts, scipy.sparse.coo_array((weights, (rows, columns)))])
+        solution = scipy.optimize.linprog(
+            units / units.max(), -cuts, -np.ones(cuts.shape[0]), bounds=(1e-9, None), options=_TIGHT
         )
+        if not solution.success:
+            break
+        pulls = units * solution.x
     raise ValueError(
         "the search for the optimal shares did not converge: the arms' gaps or variances differ too widely"
     )

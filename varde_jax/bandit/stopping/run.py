@@ -25,7 +25,7 @@ class StoppingRun(BanditRun):
 
     @property
     def is_long(self) -> bool:
-        """A cap that no run will near must not slow them all, so this asks how long even uniform sampling could take."""
+        """A cap that no run will near must not slow them all, so this asks how long uniform sampling could take."""
         if not super().is_long or checks.is_traced(self):
             return super().is_long
         claims = self.problem.goal.claims(jnp.asarray(self.problem.means))

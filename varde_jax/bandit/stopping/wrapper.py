@@ -1,7 +1,6 @@
 """Any anytime method, with a rule for stopping."""
 
 from collections.abc import Sequence
-from dataclasses import field
 from typing import Any, Literal, Self
 
 import jax.numpy as jnp
@@ -13,14 +12,14 @@ from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.method import Arms, Method, Pull, after_forcing, plans_for_its_budget
 from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, returned
-from varde_jax.core.pytree import static
+from varde_jax.core.pytree import promise, static
 
 LEAST_DELTA = 1e-30
 
 
 class FixedConfidence(Method):
     method: Method
-    delta: float = field(metadata={"range": "chance", "promise": True})
+    delta: float = promise()
     threshold: str = static()
     variances: str | tuple[float, ...] = static()
     forcing: bool = static()
@@ -130,7 +129,7 @@ def fixed_confidence(
         assumed = checks.choice("variances", variances, ("unknown", "known"))
     else:
         assumed = tuple(checks.array("variances", variances, ndim=1, low=checks.SMALLEST).tolist())
-    threshold = checks.choice("threshold", threshold, ("proven", "heuristic"))
+    checks.choice("threshold", threshold, ("proven", "heuristic"))
     wrapped = FixedConfidence(
         method, delta, threshold, assumed, checks.flag("forcing", forcing), as_run=method.as_run
     )
