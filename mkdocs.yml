@@ -9,7 +9,7 @@ nav:
   - index.md
   - getting-started.md
   - choosing.md
-  - Problems and methods: [bandits.md, tree-search.md, policy-identification.md, extending.md]
+  - Problems and methods: [bandits.md, goals.md, stopping.md, tree-search.md, policy-identification.md, extending.md]
   - Experiments: [simulating.md, studies.md, rare-errors.md, gradients.md, real-data.md, gpu.md]
   - The paper: [paper.md, reproducing.md]
   - Details: [reference.md, file-formats.md, speed.md, architecture.md]

@@ -27,6 +27,8 @@ CASES: dict[str, tuple[Any, Any, int, int]] = {  # a problem, a method, the budg
     "auto_varde": (BELLS, bandit.auto_varde(), 1200, 1),
     "rejects": (COINS, bandit.successive_rejects(), 1200, 1),
     "ucb_e": (COINS, bandit.ucb_e(), 1200, 1),
+    "top": (BELLS.replace(goal=bandit.top(3)), bandit.auto_varde(), 1200, 1),
+    "stopping": (COINS, bandit.fixed_confidence(bandit.auto_varde(), delta=0.1), 10**6, 1),
     "tree-varde": (tree.synthetic_tree(), tree.varde(), 5000, 1),
     "tree-uct-curve": (tree.frozen_lake(), tree.uct(), 3000, 10),
     "mdp-varde": (mdp.river_swim(10), mdp.varde(), 20_000, 1),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from scipy import optimize
+from scipy import optimize, special
 
 from tests.bandit import plain_stopping as plain
 from tests.bandit.test_goals_reference import REFERENCE, instance
@@ -169,3 +169,13 @@ def test_other_arms_are_refused():
         bandit.characteristic_time(bandit.categorical([0, 1, 2], [[0.5, 0.5, 0], [0, 0.5, 0.5]]))
     with pytest.raises(ValueError, match="delta must be above 0"):
         bandit.characteristic_time(bandit.gaussian([1, 0], 1)).lower_bound(0)
+
+
+@given(st.integers(1, 10**6), st.floats(0, 1))
+def test_the_bound_that_the_proof_for_a_range_rests_on_holds_for_any_sum_of_rewards(count, mean):
+    total, rest = count * mean, count * (1 - mean)
+    mixture = special.betaln(total + 0.5, rest + 0.5) - math.log(math.pi)
+    assert (
+        mixture
+        >= special.xlogy(total, mean) + special.xlogy(rest, 1 - mean) - math.log(2 * count**0.5) - 1e-9
+    )

@@ -35,13 +35,12 @@ from varde_jax.bandit.methods.varde import varde
 from varde_jax.bandit.problems import bernoulli, categorical, custom, gaussian
 from varde_jax.bandit.rare.estimate import rare_error
 from varde_jax.bandit.relabelling import per_arm
-from varde_jax.bandit.stopping.characteristic import CharacteristicTime, characteristic_time
+from varde_jax.bandit.stopping.characteristic import characteristic_time
 from varde_jax.bandit.stopping.wrapper import fixed_confidence
 
 __all__ = [
     "Arms",
     "Beats",
-    "CharacteristicTime",
     "Goal",
     "IndexMethod",
     "Live",

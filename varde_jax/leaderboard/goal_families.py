@@ -67,7 +67,7 @@ def _posed(rng: Generator, goal: str, noise: str, pattern: str, arms: int, budge
             "good": 1.5 * np.maximum(means[0] - means, means[0] - means[few]),
             "above": means - level(problem),
         }[goal]
-        return spare * budget > wanted * np.sum(problem.deviations**2 / distances**2)
+        return distances.all() and spare * budget > wanted * np.sum(problem.deviations**2 / distances**2)
 
     problem = just_enough(build, gaps, is_enough)
     if not is_enough(problem, 1.01):  # bounded rewards cannot make these gaps wide enough
