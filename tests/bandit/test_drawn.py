@@ -101,3 +101,24 @@ def test_own_metrics_work_in_the_other_domains():
 def test_a_bad_metric_is_refused(metrics, error, message):
     with pytest.raises(error, match=message):
         vj.simulate(bandit.bernoulli([0.5, 0.4]), bandit.uniform(), budget=2, runs=2, metrics=metrics)
+
+
+def test_a_function_that_ignores_its_key_gives_the_runs_of_its_bandit():
+    coins = bandit.categorical([5, 6], [[0.9, 0.1], [0.99, 0.01]])
+    method = bandit.fixed_confidence(bandit.uniform(), delta=0.1, threshold="heuristic")
+    plain, drawn = (
+        vj.simulate(each, method, budget=10**4, runs=64) for each in (coins, bandit.drawn(lambda key: coins))
+    )
+    assert plain.estimate("stopping_time") == drawn.estimate("stopping_time")
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1e9, 1), (0, 1e-12)])
+def test_instances_far_from_zero_or_tiny_keep_their_digits(offset, unit):
+    problem = bandit.drawn(lambda key: bandit.gaussian(offset + unit * jax.random.normal(key, (2,)), unit))
+    assert z_score(vj.simulate(problem, bandit.uniform(), budget=2, runs=20_000).estimate("error"), 0.25) < 4
+
+
+def test_own_metrics_keep_their_digits_far_from_zero():
+    lost = {"lost": lambda state, problem: state.pulls @ (problem.means.max() - problem.means)}
+    problem = bandit.gaussian(1e9 + np.arange(3), 1)
+    assert vj.simulate(problem, bandit.uniform(), budget=60, runs=2, metrics=lost).estimate("lost").mean == 60

@@ -102,7 +102,7 @@ def test_tied_sample_means_favour_no_arm():
 
 
 def test_a_users_goal_is_scored_sampled_for_and_stopped_on():
-    goal = BeatsControl(np.arange(4) == 1)
+    goal = BeatsControl([False, True, False, False])
     problem = bandit.gaussian(100 + np.array([2, 0, -0.3, -2]), 1, goal=goal)
     even, ours = (
         vj.simulate(problem, each, budget=120, runs=2000, **EVERY)
@@ -182,3 +182,27 @@ def test_what_knows_only_the_best_arm_refuses_another_goal():
 
     with pytest.raises(NotImplementedError, match=r"goal\.threshold"):
         jax.grad(error)(0.5)
+
+
+def test_levels_that_do_not_follow_the_arms_are_refused_however_close():
+    class Levels(bandit.Goal):
+        def answer(self, means):
+            return means > self.claims(means).level
+
+        def claims(self, means):
+            return bandit.Sides(jnp.array([0.5, 0.501, 0.5, 0.5, 0.5]))
+
+    with pytest.raises(ValueError, match="Levels treats arms by their position"):
+        vj.simulate(bandit.bernoulli(MEANS, goal=Levels()), bandit.uniform(), budget=10, runs=2)
+
+
+def test_the_rounding_of_a_users_regret_makes_no_error():
+    class Three(BeatsControl):
+        def answer(self, means):
+            return means >= jnp.sort(means)[-3]
+
+        def regret(self, means, answer):
+            return jnp.sort(means)[-3:].sum() - jnp.sum(answer * means)
+
+    problem = bandit.gaussian([0.2, 0.9, 0.1, 0.7, 0.8], 0.001, goal=Three(np.arange(5) == 0))
+    assert vj.simulate(problem, bandit.uniform(), budget=5, runs=8).estimate("error").mean == 0

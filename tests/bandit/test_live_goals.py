@@ -79,3 +79,36 @@ def test_a_users_goal_must_be_given_again(tmp_path):
 def test_what_is_unclear_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         bandit.Live(["a", "b"], **options)
+
+
+def test_a_stop_is_final(tmp_path):
+    live = bandit.Live(["a", "b"], SURE)
+    live.tell(["a", "b"] * 5, [1, 0] * 5)
+    live.tell(["a", "b"] * 6, [0, 1] * 6)
+    live.save(tmp_path / "live.json")
+    for each in (live, bandit.Live.load(tmp_path / "live.json", SURE)):
+        assert (each.stopped, each.available, each.standings().answer) == (True, 0, ("a",))
+
+
+def test_outcomes_are_centred_where_the_goal_is_decided():
+    live = bandit.Live(list("abcd"), goal=bandit.above(0.5))
+    live.tell(list("abcd") * 2, [1e7, 1e7 + 1, 0.39, 0.59, 1e7 + 1, 1e7 + 2, 0.41, 0.61])
+    assert live.standings().answer == ("b", "a", "d")
+
+
+def test_bounds_hold_a_rule_back_and_are_enforced():
+    live = bandit.Live(
+        ["a", "b"], bandit.fixed_confidence(bandit.uniform(), delta=0.05, bounds=(0, 200)), better="smaller"
+    )
+    live.tell(["a", "b"] * 50, [8, 10, 9, 11] * 25)
+    assert not live.stopped
+    with pytest.raises(ValueError, match="within the stopping rule's bounds"):
+        live.tell("a", 201)
+    live.tell(["b"] * 100, [200] * 100)
+    assert live.stopped and live.standings().answer == ("a",)
+
+
+def test_a_threshold_beyond_one_shows_that_outcomes_are_not_bernoulli():
+    live = bandit.Live(["a", "b"], SURE, goal=bandit.above(1.2))
+    live.tell(["a", "b"], [1, 0])
+    assert not live.stopped

@@ -233,6 +233,9 @@ OWN = bandit.custom(lambda key, arm: arm + jax.random.normal(key), [0.0, 1.0])
         (COINS, bandit.successive_rejects(), {}, "SuccessiveRejects plans for a fixed budget"),
         (COINS, bandit.continuous_rejects(), {}, "ContinuousRejects plans for a fixed budget"),
         (COINS, bandit.adaptive_ugap_e(), {}, "AdaptiveUGapE plans for a fixed budget"),
+        (COINS, bandit.sh_ada_var(), {}, "SHAdaVar plans for a fixed budget"),
+        (COINS, InTurn(), {"variances": [0.2] * 3}, "leave variances out"),
+        (COINS, InTurn(), {"bounds": (0, 0.5)}, "pay rewards outside them"),
         (OWN, InTurn(), {}, "no threshold is proven for rewards from your own function"),
         (OWN, InTurn(), {"threshold": "heuristic", "variances": "known"}, "give them as numbers"),
     ],
@@ -240,3 +243,59 @@ OWN = bandit.custom(lambda key, arm: arm + jax.random.normal(key), [0.0, 1.0])
 def test_what_cannot_be_kept_is_refused(problem, method, options, message):
     with pytest.raises(ValueError, match=message):
         vj.simulate(problem, bandit.fixed_confidence(method, **{"delta": 0.1} | options), budget=100, runs=2)
+
+
+def test_the_cap_does_not_change_the_papers_varde():
+    method, problem = (
+        bandit.fixed_confidence(bandit.varde(), delta=0.1, forcing=True),
+        bandit.bernoulli([0.6, 0.3, 0]),
+    )
+    short, long = (
+        vj.simulate(problem, method, budget=cap, runs=64).estimate("stopping_time") for cap in (10**4, 10**5)
+    )
+    assert short == long
+
+
+def test_a_rule_of_your_own_is_scored_by_its_own_answer_and_metrics_see_when_it_stopped():
+    class Contrary(InTurn):
+        def stops(self, state, arms, confidence):
+            return arms.step == 300
+
+        def recommend(self, state, arms):
+            return arms.mean.argmin()
+
+    metrics = {"at": lambda state, problem: state.step}
+    result = vj.simulate(
+        COINS, bandit.fixed_confidence(Contrary(), delta=0.1), budget=999, runs=8, metrics=metrics
+    )
+    assert (result.estimate("error").mean, result.estimate("at").mean) == (1, 300)
+
+
+def test_bounds_prove_for_your_own_rewards_what_a_known_range_does():
+    def times(problem, **options):
+        method = bandit.fixed_confidence(InTurn(), delta=0.1, **options)
+        return vj.simulate(problem, method, budget=1000, runs=2).estimate("stopping_time").mean
+
+    constant = bandit.custom(lambda key, arm: 5000.25 + 0.5 * arm, [5000.25, 5000.75])
+    known = bandit.categorical([5000, 5000.25, 5000.75, 5001], [[0, 1, 0, 0], [0, 0, 1, 0]])
+    assert times(constant, bounds=(5000, 5001)) == times(known) < 100
+    with pytest.raises(ValueError, match="outside any stated bounds"):
+        times(constant, bounds=(5000, 5000.5))
+
+
+def test_a_far_arm_of_unknown_variance_is_not_starved():
+    method = bandit.fixed_confidence(bandit.ttei(), delta=0.05)
+    assert (
+        vj.simulate(bandit.gaussian([1, 0, -100], 1), method, budget=1000, runs=64).estimate("stopped").mean
+        == 1
+    )
+
+
+def test_there_is_no_gradient_in_what_the_rule_is_told():
+    def time(std):
+        method = bandit.fixed_confidence(bandit.uniform(), delta=0.05, variances="known")
+        options = {"metric": "stopping_time", "budget": 600, "runs": 8, "key": jax.random.key(0)}
+        return vj.expectation(bandit.gaussian([1, 0], std), method, **options)
+
+    with pytest.raises(NotImplementedError, match="no gradient in stds"):
+        jax.grad(time)(1.0)

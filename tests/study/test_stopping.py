@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 import varde_jax as vj
 from varde_jax import bandit, plot
 from varde_jax.cli.main import main
+from varde_jax.experiment.file import read_experiment
 
 FILE = """
 runs = 100
@@ -99,3 +100,16 @@ def test_a_metrics_name_must_suit_a_file_and_a_column(name):
             runs=2,
             metrics={name: lambda state, problem: 1.0},
         )
+
+
+def test_a_users_own_arguments_keep_their_meaning(tmp_path):
+    (tmp_path / "own_maker.py").write_text(
+        "from varde_jax import bandit\ndef make(goal, method, function):\n"
+        "    return bandit.bernoulli([goal, len(method + function) / 10])"
+    )
+    (tmp_path / "study.toml").write_text(
+        'budgets = 2\n[methods.even]\nuse = "uniform"\n'
+        '[problems.own]\nuse = "own_maker:make"\ngoal = 0.6\nmethod = "a"\nfunction = "b"'
+    )
+    ((_, problem),) = read_experiment(tmp_path / "study.toml")["problems"]["own"].points()
+    assert problem.means.tolist() == [0.6, 0.2]

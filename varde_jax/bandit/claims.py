@@ -30,27 +30,27 @@ class Beats(Pytree):
         """Which entries of a table of claims, [K] or [M, K], are claims at all."""
         return self.rivals & ~self._is_own
 
-    def sides(self, tables: T) -> tuple[T, ...]:
+    def _sides(self, tables: T) -> tuple[T, ...]:
         """Of tables over the arms, the entries of each claim's arm and of its rival."""
         return jax.tree.map(lambda table: table[self.arms][..., None], tables), tables
 
     def margins(self, means: Array) -> Array:
         """By how much each claim holds."""
-        own, rival = self.sides(means)
+        own, rival = self._sides(means)
         return own - rival if self.slack is None else own - rival + self.slack
 
-    def shifts(self, means: Array) -> Array:
+    def _shifts(self, means: Array) -> Array:
         """How far up, or if negative down, each arm's mean is from the nearest one that a claim sets against it."""
-        gaps = jnp.atleast_2d(jnp.where(self.made, self.sides(means)[0] - means, jnp.inf))
+        gaps = jnp.atleast_2d(jnp.where(self.made, self._sides(means)[0] - means, jnp.inf))
         rise, fall = gaps.min(0), jnp.where(self._is_own, gaps.min(1, keepdims=True), jnp.inf).min(0)
         return jnp.where(rise < fall, rise, jnp.where(fall < jnp.inf, -fall, 0))
 
-    def evidence(self, family: Family, arms: Sample) -> Array:
+    def _evidence(self, family: Family, arms: Sample) -> Array:
         """The generalised log-likelihood ratio for each claim."""
-        own, rival = self.sides(arms)
+        own, rival = self._sides(arms)
         return family.evidence(own, rival, self.slack)
 
-    def by_arm(self, values: Array) -> Array:
+    def _by_arm(self, values: Array) -> Array:
         """For each arm, the sum of a table's values over the claims that involve it."""
         values = jnp.where(self.made, values, 0)
         return jnp.atleast_2d(jnp.where(self._is_own, values.sum(-1, keepdims=True), values)).sum(0)
@@ -71,7 +71,7 @@ class Sides(Pytree):
     level: Any
     made: Any = True
 
-    def sides(self, tables: T) -> tuple[T, ...]:
+    def _sides(self, tables: T) -> tuple[T, ...]:
         """As in `Beats`. Each claim involves one arm."""
         return (tables,)
 
@@ -79,15 +79,15 @@ class Sides(Pytree):
         """By how much each claim holds."""
         return abs(means - self.level)
 
-    def shifts(self, means: Array) -> Array:
+    def _shifts(self, means: Array) -> Array:
         """How far up, or if negative down, each arm's mean is from the level."""
         return self.level - means
 
-    def evidence(self, family: Family, arms: Sample) -> Array:
+    def _evidence(self, family: Family, arms: Sample) -> Array:
         """The generalised log-likelihood ratio for each claim."""
         return arms.count * family.divergence(arms, self.level - arms.mean)
 
-    def by_arm(self, values: Array) -> Array:
+    def _by_arm(self, values: Array) -> Array:
         """For each arm, the value of its claim."""
         return jnp.where(self.made, values, 0)
 

@@ -13,10 +13,13 @@ from varde_jax.bandit.goals import Goal, checked_goal
 from varde_jax.bandit.problems import Bandit
 from varde_jax.bandit.run import FLOAT32_PULLS, INSTANCE
 from varde_jax.bandit.stopping.run import StoppingRun
+from varde_jax.core.checks import is_traced
 from varde_jax.core.protocol import Metric, Problem, Run
 from varde_jax.core.pytree import static
 from varde_jax.core.random import Stream
 from varde_jax.engine.batch import on_device
+
+_EXAMPLES = 8
 
 _INVALID = (
     "the function drew no valid bandit: a mean was not finite, a std below 0, or a chance outside [0, 1]"
@@ -41,24 +44,34 @@ class Drawn(Problem):
         )
 
     def prepare(self, method: Any, budget: int) -> "DrawnRun":
-        # Values can be checked only where they are concrete, so one instance stands for all.
+        # Values can be checked only where they are concrete, so a few instances stand for all.
         with jax.ensure_compile_time_eval():
-            example, again = (self.instance(Stream.from_seed(0).key()) for _ in range(2))
-            run = example.prepare(method, budget)
+            keys = [Stream.from_seed(seed).key() for seed in range(_EXAMPLES)]
+            is_wide = jax.enable_x64.value or _would_blur([self.instance(key).means for key in keys])
+            with jax.enable_x64(is_wide):
+                example, again = (self.instance(keys[0]) for _ in range(2))
+                run = example.prepare(method, budget)
         if not all(map(np.array_equal, *map(jax.tree.leaves, (example, again)))):
             raise ValueError(
                 "function gave two bandits for one key: all its randomness must come from the key"
             )
         metrics = run.describe()
         metrics["simple_regret"] = replace(metrics["simple_regret"], high=math.inf)
-        float64 = run.needs_float64 or run.blurred or budget > FLOAT32_PULLS
-        return DrawnRun(self, method, budget, tuple(metrics.items()), bool(float64), jax.enable_x64.value)
+        float64 = is_wide or run.needs_float64 or run.blurred or budget > FLOAT32_PULLS
+        return DrawnRun(self, method, budget, tuple(metrics.items()), bool(float64), bool(is_wide))
+
+
+def _would_blur(means: list[Any]) -> bool:
+    """Whether float32 leaves few digits for the differences between an instance's means, or their squares."""
+    spread = np.ptp(means, axis=1).max()
+    return not 1e-8 < spread < 1e8 or spread < np.abs(means).max() / 256
 
 
 class DrawnRun(Run):
     """Its state is the instance, that instance's run less the method, and that run's state.
 
-    An instance is drawn in the caller's precision, so a method that needs float64 meets the same ones as any other.
+    The function alone decides in which precision it draws, so a method that needs float64 meets the same
+    instances as any other.
     """
 
     goals: ClassVar[dict[str, int]] = StoppingRun.goals
@@ -79,9 +92,11 @@ class DrawnRun(Run):
     def init(self, stream: Stream) -> Any:
         with jax.enable_x64(self.drawn_in_float64):
             instance = self.problem.function(stream.at(INSTANCE).key())
-        instance = on_device(instance.replace(goal=self.problem.goal or instance.goal))
+        instance = instance.replace(goal=self.problem.goal or instance.goal)
+        # What is the same in every instance stays concrete, so that it decides what it would for a single one.
+        instance = jax.tree.map(lambda leaf: on_device(leaf) if is_traced(leaf) else leaf, instance)
         run = on_device(instance.unchecked_run(self.method, self.budget))
-        return instance, run.replace(method=None), run.init(stream)
+        return on_device(instance), run.replace(method=None), run.init(stream)
 
     def advance(self, state: Any, start: Any, stop: Any) -> Any:
         return *state[:2], self._run(state).advance(state[2], start, stop)

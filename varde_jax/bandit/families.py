@@ -1,32 +1,16 @@
 """What is assumed of the rewards, and so how much they say against a mean. `docs/stopping.md` has the proofs."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from varde_jax.bandit.relabelling import per_arm
-from varde_jax.core.moments import Moments
+from varde_jax.core.moments import Moments, shrunk_variances
 from varde_jax.core.pytree import Pytree
 
-LEAST_VARIANCE = 1e-8
-"""As a multiple of the pooled variance. At a constant arm it gives a rule its limit, in place of 0/0."""
-
 _HALVINGS, _NEWTON_STEPS = 16, 6
-
-
-def shrunk_variances(moments: Moments, prior_weight: Any) -> tuple[Array, Array]:
-    """Each arm's variance as a multiple of the pooled one, and the pooled one, which is 0 if no arm has varied.
-
-    With S the squared deviations, the pooled variance is v̄ = Σ Sᵢ / Σ (Nᵢ − 1), and an arm's is
-    (Sᵢ + ν·v̄) / (Nᵢ − 1 + ν) for a prior weight ν.
-    """
-    freedom = jnp.maximum(moments.count - 1, 0).astype(float)
-    pooled = moments.squares.sum() / jnp.maximum(freedom.sum(), 1)
-    squares = moments.squares / jnp.where(pooled > 0, pooled, 1)
-    variances = (squares + prior_weight) / jnp.maximum(freedom + prior_weight, LEAST_VARIANCE)
-    return jnp.maximum(variances, LEAST_VARIANCE), pooled
 
 
 class Sample(NamedTuple):
@@ -45,6 +29,10 @@ class Family(Pytree):
     """
 
     first_rounds: ClassVar[int] = 1
+
+    def lowered(self, origin: Any) -> Self:
+        """The family of rewards that are lower by `origin`."""
+        return self
 
     def sample(self, moments: Moments) -> Sample:
         count = jnp.maximum(moments.count, 1).astype(float)
@@ -91,6 +79,9 @@ class Bounded(Family):
 
     low: Any
     high: Any
+
+    def lowered(self, origin: Any) -> Self:
+        return self.replace(low=self.low - origin, high=self.high - origin)
 
     def sample(self, moments: Moments) -> Sample:
         sample = super().sample(moments)

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from varde_jax.bandit.claims import Beats, Claims, Sides
-from varde_jax.bandit.relabelling import at_arms, check_lengths
+from varde_jax.bandit.relabelling import at_arms, check_lengths, warn_of_undeclared
 from varde_jax.core import checks, returned, tracing
 from varde_jax.core.pytree import Pytree, static, undefined
 
@@ -44,8 +44,9 @@ class Goal(Pytree):
         raise undefined(self, "regret")
 
     def error(self, means: Array, answer: Array) -> Array:
-        """Whether an answer is wrong at these true means. By default, whether it has any regret."""
-        return self.regret(means, answer) > 0
+        """Whether an answer is wrong at these true means. By default, if it has more regret than their own."""
+        right = self.answer(means)
+        return (answer != right).any() & (self.regret(means, answer) > self.regret(means, right))
 
     def decision(self, margins: Array) -> Array:
         """The decision variable that `auto_varde` differentiates, from each claim's margin z in its own temperature.
@@ -91,6 +92,9 @@ class Best(Goal):
 
     def regret(self, means: Array, answer: Array) -> Array:
         return means[means.argmax()] - jnp.where(answer, means, 0).sum()
+
+    def error(self, means: Array, answer: Array) -> Array:
+        return self.regret(means, answer) > 0
 
     def tests(self, size: int) -> int:
         return size - 1
@@ -221,12 +225,14 @@ def check_own_goal(goal: Goal, means: Any) -> None:
         )
         if not isinstance(claims := own.claims(values), Beats | Sides):
             raise ValueError(f"{name}.claims must return bandit.Beats or bandit.Sides, got {claims!r}")
-        return np.array([answer, claims.by_arm(jnp.ones_like(claims.margins(values)))])[:, np.argsort(order)]
+        return np.array([answer, claims._by_arm(claims.margins(values))])[:, np.argsort(order)]
 
+    warn_of_undeclared(goal, size, [])
     with jax.ensure_compile_time_eval():
         for _ in range(4):
             near = means + (np.ptp(means) or 1) * rng.normal(0, 0.5, size)
-            if not np.array_equal(seen(near, np.arange(size)), seen(near, np.roll(rng.permutation(size), 1))):
+            first, second = seen(near, np.arange(size)), seen(near, np.roll(rng.permutation(size), 1))
+            if not np.allclose(first, second, rtol=1e-4, atol=1e-6 * size * abs(near).max()):
                 raise ValueError(
                     f"{name} treats arms by their position, and every run relabels them: give it a field with an entry "
                     "for each arm, such as a mask of the control, declared with `= bandit.per_arm()`"

@@ -216,10 +216,15 @@ def after_warm_start(choice: Array, arms: Arms, rounds: int = 1) -> Array:
     return jnp.where(arms.step < rounds * arms.size, arms.step % arms.size, choice)
 
 
+def after_rounds(choice: Array, arms: Arms, rounds: Any = 1) -> Array:
+    """The least pulled arm until all have `rounds` pulls, and then `choice`. It suits pulls made in any order."""
+    return jnp.where(arms.count.min() < rounds, arms.count.argmin(), choice)
+
+
 def after_forcing(choice: Array, arms: Arms) -> Array:
     """The least pulled arm if it has no pull or fewer than √t − K/2, and else `choice`."""
     due = jnp.maximum(jnp.sqrt(arms.step.astype(float)) - arms.size / 2, 1)
-    return jnp.where(arms.count.min() < due, arms.count.argmin(), choice)
+    return after_rounds(choice, arms, due)
 
 
 def plans_for_its_budget(method: Method) -> ValueError:

@@ -16,6 +16,7 @@ from varde_jax.bandit.goals import Best, Goal, check_own_goal, checked_goal
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.rewards import Rewards
 from varde_jax.bandit.run import BanditRun, check_method
+from varde_jax.bandit.stopping.assumptions import assumed
 from varde_jax.bandit.stopping.characteristic import characteristic_time
 from varde_jax.bandit.stopping.run import StoppingRun
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
@@ -48,8 +49,10 @@ class Bandit(Rewards):
             origin, judge, truth = self.origin(), self.goal._lowered(self.boundary()), self.leads()
         problem = self.lowered(origin).replace(goal=self.goal._lowered(origin))
         if isinstance(method, FixedConfidence):
-            return StoppingRun(problem, method, problem.assumed_by(method), judge, truth, origin, budget)
-        return BanditRun(problem, method, problem.family, judge, truth, origin, budget)
+            return StoppingRun(
+                problem, method, assumed(method, self).lowered(origin), judge, truth, origin, budget
+            )
+        return BanditRun(problem, method, self.family.lowered(origin), judge, truth, origin, budget)
 
     def lower_bounds(self, method: Any) -> dict[str, float]:
         is_quick = len(self.means) <= 100 or type(self.goal) is Best
@@ -57,26 +60,6 @@ class Bandit(Rewards):
             with contextlib.suppress(ValueError):  # a study must not fail for want of a line in its plot
                 return {"stopping_time": float(_characteristic_time(self).lower_bound(method.delta))}
         return {}
-
-    def assumed_by(self, method: FixedConfidence) -> Family:
-        """The family in which a stopping rule tests its claims."""
-        if method.stated:
-            return method.stated
-        if method.threshold == "proven" or isinstance(self.family, Bounded):
-            if self.bounds is None:
-                raise ValueError(
-                    'no threshold is proven for rewards from your own function: use threshold="heuristic", or give the '
-                    "variances as numbers if the rewards are normal, or have no heavier tails"
-                )
-            return self.bounds
-        return self.known_variances() if method.variances == "known" else self.family
-
-    def known_variances(self) -> KnownVariances:
-        """A constant arm gets a variance far below the others', which can only make a test more careful."""
-        xp, variances = checks.numerics(self), self.deviations**2
-        least = xp.where(variances > 0, variances, variances.max()).min()
-        least = xp.where(least > 0, least, xp.where(self._least_gap() > 0, self._least_gap() ** 2, 1))
-        return KnownVariances(xp.maximum(variances, 1e-12 * least))
 
 
 class Gaussian(Bandit):
@@ -95,9 +78,6 @@ class Gaussian(Bandit):
     @property
     def true_family(self) -> Family:
         return self.known_variances()
-
-    def assumed_by(self, method: FixedConfidence) -> Family:
-        return method.stated or (self.known_variances() if method.variances == "known" else self.family)
 
     def is_valid(self) -> Array:
         return super().is_valid() & (self.stds >= 0).all()

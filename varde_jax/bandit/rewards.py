@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from varde_jax.bandit.families import Bounded, Family, UnknownVariances
+from varde_jax.bandit.families import Bounded, Family, KnownVariances, UnknownVariances
 from varde_jax.bandit.goals import Best, Goal
 from varde_jax.core import checks, precision
 from varde_jax.core.moments import Moments, SummedMoments
@@ -49,6 +49,13 @@ class Rewards(Problem):
     def true_family(self) -> Family | None:
         """The rewards' own distributions, if they are known but for the means."""
         return None
+
+    def known_variances(self) -> KnownVariances:
+        """A constant arm gets a variance far below the others', which can only make a test more careful."""
+        xp, variances = checks.numerics(self), self.deviations**2
+        least = xp.where(variances > 0, variances, variances.max()).min()
+        least = xp.where(least > 0, least, xp.where(self._least_gap() > 0, self._least_gap() ** 2, 1))
+        return KnownVariances(xp.maximum(variances, 1e-12 * least))
 
     def is_valid(self) -> Array:
         """What the constructor could not check of values that were traced."""

@@ -82,6 +82,10 @@ class BanditRun(Run):
         return self.budget > FLOAT32_PULLS
 
     @property
+    def is_centred(self) -> bool:
+        return not checks.is_traced(self.origin) and bool(self.origin)
+
+    @property
     def size(self) -> int:
         return len(self.truth)
 
@@ -144,13 +148,13 @@ class BanditRun(Run):
 
     def metrics(self, state: State, step: Any) -> dict[str, Array]:
         answer, moments = _in_problem_order(state, self._answer(state, step)), self.moments(state)
-        goal, truth = type(self.judge).__name__, jnp.asarray(self.truth)
+        judge, goal, truth = self._judge, type(self.judge).__name__, jnp.asarray(self.truth)
         return {
             "error": returned.array(
-                f"{goal}.error must return one bool", self.judge.error(truth, answer), (), bool
+                f"{goal}.error must return one bool", judge.error(truth, answer), (), bool
             ),
             "simple_regret": returned.array(
-                f"{goal}.regret must return one number", self.judge.regret(truth, answer)
+                f"{goal}.regret must return one number", judge.regret(truth, answer)
             ),
             "pulls": moments.count,
             "sample_means": moments.mean,
@@ -173,7 +177,7 @@ class BanditRun(Run):
         scores = self.problem.likelihood_slopes(self.moments(state), state[1].outcomes)
         direct = jax.tree.map(jnp.zeros_like, scores)
         if metric == "simple_regret":
-            direct["means"] = jax.grad(self.judge.regret)(
+            direct["means"] = jax.grad(self._judge.regret)(
                 self.truth, self.metrics(state, self.budget)["recommended"]
             )
         return {field: (direct[field], scores[field]) for field in scores}
@@ -188,10 +192,14 @@ class BanditRun(Run):
         finite = jnp.isfinite(progress.moments.mean + progress.moments.squares).all()
         invalid = progress.invalid | ~self.judge._admits(self._answer(state, self.budget))
         return {
-            "a reward was NaN or infinite, or so large that its square overflowed": ~finite,
+            "a reward was NaN or infinite, outside any stated bounds, or so large that its square overflowed": ~finite,
             NO_VALID_ARM: finite & invalid,
             precision.TOO_SMALL: precision.underflows(abs(self.truth).max(), progress.moments.variance.max()),
         }
+
+    def admitted(self, reward: Array) -> Array:
+        """A reward, or NaN if it breaks what the run was told."""
+        return reward
 
     def relabelled(self, labels: Array) -> Self:
         """With the method, the goal and the family in the order in which the method knows the arms."""
@@ -204,6 +212,11 @@ class BanditRun(Run):
         """What the method of a `relabelled` run sees."""
         step = jnp.asarray(step, jnp.int32)
         return Arms(moments, self.origin, step, self.budget, self.size, None, self.problem.goal, self.family)
+
+    @property
+    def _judge(self) -> Goal:
+        """With any lists in its `per_arm` fields as arrays."""
+        return at_arms(self.judge, jnp.arange(self.size))
 
     def _answer(self, state: State, step: Any) -> Array:
         setup, progress = state
@@ -226,7 +239,7 @@ def pull(run: BanditRun, setup: Setup, step: Array, progress: Progress) -> Progr
     before = table.read(arms.moments, arm)
     # Keyed by arm and pull, so every method sees the same rewards from each arm.
     noise = setup.rewards.at(label, before.count)
-    reward = run.problem.sample(label, noise)
+    reward = run.admitted(run.problem.sample(label, noise))
     outcomes = run.problem.with_outcome(progress.outcomes, label, noise) if run.counts_outcomes else None
     moments, method = learn(run.method, progress.method, arms, arm, before, reward)
     return Progress(moments, method, progress.invalid | (arm != choice), outcomes)
@@ -258,7 +271,7 @@ def check_method(method: Method, goal: Goal, size: int, budget: int) -> None:
         if method.relabel:
             with jax.enable_x64(method.needs_float64 or jax.enable_x64.value):
                 traced = _every_function.trace(method, goal, size=size, budget=budget)
-            warn_of_undeclared(method, size, list(tracing.constants(traced.jaxpr)) * tracing.is_ours(goal))
+            warn_of_undeclared(method, size, list(tracing.constants(traced.jaxpr)))
 
 
 @tracing.Jitted

@@ -1,6 +1,6 @@
 """Running count, mean and variance of a stream of samples. Every field may be a scalar or a table."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -123,3 +123,19 @@ class BinaryMoments(Pytree):
 
 
 Moments = RunningMoments | SummedMoments | BinaryMoments
+
+_LEAST_VARIANCE = 1e-8
+"""As a multiple of the pooled variance. At a constant arm it gives a rule its limit, in place of 0/0."""
+
+
+def shrunk_variances(moments: Moments, prior_weight: Any) -> tuple[Array, Array]:
+    """Each arm's variance as a multiple of the pooled one, and the pooled one, which is 0 if no arm has varied.
+
+    With S the squared deviations, the pooled variance is v̄ = Σ Sᵢ / Σ (Nᵢ − 1), and an arm's is
+    (Sᵢ + ν·v̄) / (Nᵢ − 1 + ν) for a prior weight ν.
+    """
+    freedom = jnp.maximum(moments.count - 1, 0).astype(float)
+    pooled = moments.squares.sum() / jnp.maximum(freedom.sum(), 1)
+    squares = moments.squares / jnp.where(pooled > 0, pooled, 1)
+    variances = (squares + prior_weight) / jnp.maximum(freedom + prior_weight, _LEAST_VARIANCE)
+    return jnp.maximum(variances, _LEAST_VARIANCE), pooled

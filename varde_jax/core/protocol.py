@@ -58,6 +58,11 @@ class Run(Pytree):
         return False
 
     @property
+    def is_centred(self) -> bool:
+        """Whether the run shifts its problem's numbers, which as they stand would lose digits in float32."""
+        return False
+
+    @property
     def size_advice(self) -> str:
         """Which setting to change when a run does not fit in memory."""
         return "use a smaller problem"

@@ -34,7 +34,7 @@ class Measured(Run):
 
     @property
     def blurred(self) -> bool:
-        return self.run.blurred
+        return self.run.blurred or self.run.is_centred
 
     @property
     def size_advice(self) -> str:
@@ -53,7 +53,7 @@ class Measured(Run):
 
     def metrics(self, state: Any, step: Any) -> dict[str, Array]:
         parts, problem = self.run.seen(state, step, self.problem)
-        seen = State(step=jnp.asarray(step, jnp.int32), **parts)
+        seen = State(**{"step": jnp.asarray(step, jnp.int32)} | parts)
         return self.run.metrics(state, step) | {
             name: _checked(name, own(seen, problem)) for name, own in self.functions
         }
@@ -79,7 +79,7 @@ def with_metrics(run: Run, problem: Problem, metrics: Any) -> Run:
     if not metrics:
         return run
     measured = Measured(run, problem, tuple(metrics.items()))
-    with jax.enable_x64(bool(run.needs_float64 or run.blurred or jax.enable_x64.value)):
+    with jax.enable_x64(bool(run.needs_float64 or measured.blurred or jax.enable_x64.value)):
         kinds = _unplayed.trace(on_device(measured), Stream.from_seed(0)).out_info
     return measured.replace(shares=tuple(name for name in metrics if kinds[name].dtype == bool))
 

@@ -76,7 +76,8 @@ class Result:
         This is an anytime curve: a snapshot of runs under way. For a method that plans for its budget, it is
         not what the method would achieve with a smaller budget.
         """
-        return mean_of(self._tally(metric), self._metrics[metric])
+        curve, ended = mean_of(self._tally(metric), self._metrics[metric]), self._metrics[metric].ends_with
+        return AtLeast(*astuple(curve)) if ended and self._tallies[ended].mean.min() < 1 else curve
 
     def difference(self, other: "Result", metric: str) -> Estimate:
         """This result's mean minus the other's, at their budgets, paired run by run.

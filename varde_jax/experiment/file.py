@@ -27,6 +27,8 @@ _PRESETS: dict[str, Any] = {
     "mdp": policy.INSTANCES,
 }
 
+_OURS = "goal", "method", "function"
+
 _NUMBER, _NUMBERS = (int, float), (int, float, list)
 _SETTINGS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "format": ("a whole number", int),
@@ -117,7 +119,7 @@ def _problem(table: dict[str, Any], domain: str, folder: Path) -> tuple[Any, int
         )
     problem, budget = _PRESETS[domain][checks.choice("preset", table["preset"], _PRESETS[domain])][:2]
     if "goal" in table:
-        problem = problem.replace(goal=checked_goal(_argument("goal", table["goal"]), len(problem.means)))
+        problem = problem.replace(goal=checked_goal(_ours("goal", table["goal"]), len(problem.means)))
     return problem, budget
 
 
@@ -182,28 +184,32 @@ def _call(table: dict[str, Any], known: dict[str, Callable[..., Any]], others: t
         signature.bind(**arguments)
     except TypeError as error:
         raise ValueError(f"{use}: {error}") from None
-    # The other arguments of from_csv are headings, which may look like anything.
-    return make(
-        **{
-            k: value if use == "from_csv" and k != "goal" else _argument(k, value)
-            for k, value in arguments.items()
-        }
-    )
+    ours = _OURS if use in known and make.__module__.startswith(bandit.__name__) else ()
+
+    def built(key: str, value: Any) -> Any:
+        # The other arguments of from_csv are headings, which may look like anything.
+        return _ours(key, value) if key in ours else value if use == "from_csv" else _argument(key, value)
+
+    return make(**{key: built(key, value) for key, value in arguments.items()})
+
+
+def _ours(key: str, value: Any) -> Any:
+    """The goal, the sampling rule or the function that one of the library's constructors takes."""
+    if key == "function" and not isinstance(value, str):
+        return _argument(key, value)
+    with _at(key):
+        if key == "method":
+            return _call(
+                value if isinstance(value, dict) else {"use": value}, constructors(bandit, bandit.Method)
+            )
+        return _goal(value) if key == "goal" else load(value)
 
 
 def _argument(key: str, value: Any) -> Any:
-    """A table with `use` is an object to build, such as a goal or a method; one with `function` is not called."""
+    """A table with `use` is a decision variable or another object to build; one with `function` is not called."""
     with _at(key):
         if isinstance(value, dict) and set(value) == {"function"}:
             return load(value["function"])
-        if key == "function" and isinstance(value, str):
-            return load(value)
-        if key == "method" and isinstance(value, dict | str):
-            return _call(
-                {"use": value} if isinstance(value, str) else value, constructors(bandit, bandit.Method)
-            )
-        if key == "goal":
-            return _goal(value)
         if isinstance(value, str) and re.fullmatch(r"[\w.]+:\w+", value):
             raise ValueError(f'to pass a function, write {{ function = "{value}" }}')
         if isinstance(value, dict) and ("use" in value or key == "decision"):

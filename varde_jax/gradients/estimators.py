@@ -74,6 +74,10 @@ def _with_slopes(
 ) -> Any:
     state, loss, faults = _play(run, root.at(index, _PLAIN), metric, budget)
     slopes = run.slopes(state, metric) if fields else {}
+    for field in set(fields) - slopes.keys():
+        raise NotImplementedError(
+            f"there is no gradient in {field} for a method that is told them: give it numbers"
+        )
     return loss, {field: (*slopes[field], loss * slopes[field][1]) for field in fields}, faults
 
 

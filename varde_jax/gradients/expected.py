@@ -50,7 +50,8 @@ def expectation(
     The value itself is never smoothed. `gradient` adds standard errors.
 
     Args:
-        metric: The name of a metric, such as `"error"`.
+        metric: The name of a metric, such as `"error"`. A `"stopping_time"` counts the cap for a run that has not
+            stopped, and nothing warns of that here.
         runs: From 2 to 10⁹.
         key: A JAX random key.
         smoothing: The standard deviation of that noise. Less gives less bias and more variance.

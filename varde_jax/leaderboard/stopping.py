@@ -14,6 +14,7 @@ RULES: dict[str, bandit.Method] = {
     "best_challenger": bandit.best_challenger(),
     "t3c": bandit.top_two_thompson(redraws=0),
     "ttei": bandit.ttei(),
+    "kl_lucb": bandit.kl_lucb(),
     "uniform": bandit.uniform(),
 }
 

@@ -31,6 +31,8 @@ def intervals(groups: Mapping[str, Mapping[str, Estimate]], *, ax: Axes | None =
     ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.grid(alpha=0.25)
+    if any(each.cut_short for group in groups.values() for each in group.values()):
+        style.explain_cut(ax, ">")
     if len(groups) > 1:
         style.legend(ax, handles, list(groups), framed=True)  # or its markers pass for points of a row
     return ax

@@ -54,6 +54,8 @@ def against(study: Study, x: str = "budget", *, metric: str | None = None, ax: A
             ax.scatter(
                 np.array(cut)[:, 0], np.array(cut)[:, 1], marker="^", s=70, color=drawn_line.get_color()
             )
+    if any(each.cut_short for points in lines.values() for each in points.values()):
+        style.explain_cut(ax, "^")
     for name, own in bounds.items():
         if own:
             curve = sorted((place[position], bound) for position, bound in own.items())

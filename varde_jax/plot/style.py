@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
 """Okabe and Ito's palette, less the yellow, which is faint on white."""
@@ -51,6 +52,16 @@ def legend(ax: Axes, handles: list[Any], labels: list[str], *, framed: bool = Fa
         frameon=framed,
         fontsize="small",
         **(beside if len(handles) > 7 else {}),
+    )
+
+
+def explain_cut(ax: Axes, marker: str) -> None:
+    """Add to the legend the marker of a mean that is only a lower bound."""
+    legend(
+        ax,
+        [Line2D([], [], color="dimgrey", marker=marker, linestyle="")],
+        ["cut short by the budget"],
+        framed=True,
     )
 
 

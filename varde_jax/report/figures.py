@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -119,9 +120,10 @@ def _intervals(metric: str, study: Study, ax: Axes) -> None:
         {metric: {name: result.estimate(metric) for name, result in _results(study).items()}}, ax=ax
     )
     ax.set_xlabel(f"{style.metric_label(metric)}, with 95% interval")
-    bounds = [result._metrics[metric].bound for _, result in study]
-    if all(bound is not None and math.isfinite(bound) for bound in bounds):
-        style.legend(ax, [ax.axvline(min(bounds), **style.BOUND)], ["lower bound"], framed=True)  # type: ignore[type-var, arg-type]
+    bounds = np.array([result._metrics[metric].bound for _, result in study], float)
+    if (rows := np.flatnonzero(np.isfinite(bounds))).size:
+        ticks = ax.vlines(bounds[rows], rows - 0.4, rows + 0.4, color=style.BOUND["color"])
+        style.legend(ax, [ticks], ["lower bound"], framed=True)
 
 
 def _against(x: str, metric: str, study: Study, ax: Axes) -> None:

@@ -51,6 +51,7 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
         title, scale = (f"{metric} (%)", 100) if _is_share(study, metric) else (metric, 1)
         paired = f"{title} minus that of {baseline}, paired; * marks a 95% interval that excludes 0"
         others = {method: cells for method, cells in grid.items() if method != baseline}
+        is_paired = any(metric in result.metrics for result in grid[baseline].values())
 
         def paired_cell(result: Result, place: str) -> str:
             gap = difference(result, place, metric)
@@ -67,7 +68,7 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
             *_blocks(
                 title, grid, lambda result, _: tables.format_cell(result.estimate(metric), scale), metric
             ),
-            *_blocks(paired, others, paired_cell, metric),
+            *_blocks(paired, others if is_paired else {}, paired_cell, metric),
             *(block for q in PERCENTILES if is_time for block in percentile(q)),
         ]
 
@@ -97,8 +98,8 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
         for path in earlier_figures(study, folder, drawn):
             print(f"Out of date: {path} is from an earlier report, and may show results that were replaced")
     print(summary, end="\n\n")
-    # A stopping time means little without the error that comes with it.
-    printed = by_metric[: 1 + (study.metrics[0] == "stopping_time")] if len(study) <= _PRINTED else []
+    # A stopping time means little without the error, and the share of runs that stopped.
+    printed = by_metric[: 1 + 2 * (study.metrics[0] == "stopping_time")] if len(study) <= _PRINTED else []
     for block in (block for each in printed for block in each):
         print(block.title, tables.format_text(block.header, block.rows), sep="\n", end="\n\n")
     print(written.getvalue(), end="")

@@ -58,3 +58,11 @@ def checked_method(method: Any) -> Method:
             "a live experiment has no true variances to tell: give them as numbers, one for each arm"
         )
     return method
+
+
+def require_within(method: Method | None, outcomes: Any) -> None:
+    if isinstance(method, FixedConfidence) and method.bounds:
+        outside = (outcomes < method.bounds[0]) | (outcomes > method.bounds[1])
+        checks.refuse(
+            "outcome", outcomes, outside, f"must be within the stopping rule's bounds {method.bounds}"
+        )

@@ -12,7 +12,13 @@ import numpy as np
 from varde_jax.bandit.data.outcomes import Outcomes, clean_name, read_outcomes
 from varde_jax.bandit.goals import Best, Goal, check_own_goal
 from varde_jax.bandit.live import file as live_file
-from varde_jax.bandit.live.arguments import checked_method, names_of, settings_of, unless_default
+from varde_jax.bandit.live.arguments import (
+    checked_method,
+    names_of,
+    require_within,
+    settings_of,
+    unless_default,
+)
 from varde_jax.bandit.live.frame import Frame, origin_for
 from varde_jax.bandit.live.learner import Learner
 from varde_jax.bandit.live.record import Record
@@ -43,7 +49,7 @@ class Live:
     Args:
         arms: The names of 2 to 10⁶ arms.
         method: A bandit method. `auto_varde()` by default. Under `fixed_confidence` the experiment ends once it is
-            `stopped`. Outcomes then count as Bernoulli while all are 0 or 1, and else as normal.
+            `stopped`. Its proof then assumes normal outcomes, unless all are 0 or 1 or it has `bounds`.
         goal: What to find out, as in `gaussian`.
         budget: The most outcomes to ask for. Without one, asking never ends, and the method plans for 32 pulls an
             arm, doubled whenever that is reached.
@@ -97,6 +103,7 @@ class Live:
         """
         added = names_of("add", add)
         data = read_outcomes(path, pending=checks.flag("pending", pending), **reading)
+        require_within(method, data.values)
         names = tuple(dict.fromkeys([*data.names, *map(clean_name, added)]))
         if len(names) < 2:
             found = f"only the arm {names[0]!r}" if names else "no arms yet"
@@ -135,8 +142,8 @@ class Live:
 
     @property
     def stopped(self) -> bool:
-        """Whether the outcomes so far meet the rule of `fixed_confidence`. It stays valid however often you look."""
-        return self._learner.is_over()
+        """Whether the rule of `fixed_confidence` has been met. Later results change neither this nor the answer."""
+        return self._record.verdict is not None
 
     @property
     def available(self) -> int:
@@ -177,6 +184,7 @@ class Live:
         outcomes = checks.array("outcome", told, ndim=0 if isinstance(arm, str) else 1).reshape(-1)
         if len(outcomes) != len(arms):
             raise ValueError(f"there are {len(arms):,} arms but {len(outcomes):,} outcomes")
+        require_within(self._method, outcomes)
         if not self._resumes:
             self._require_pending(
                 arms, f"{self._kind} follows a plan, and takes only results that it asked for"
@@ -199,6 +207,7 @@ class Live:
                     self._learn(first, record.early[first].popleft())
         if (frame := self._frame(self._learner.frame)) != self._learner.frame:
             self._learner = self._rebuilt(frame)
+        self._test()
 
     def cancel(self, arm: str | Iterable[str]) -> None:
         """Withdraw a pending pull of an arm, or of each arm in a list. Its share of the budget is free again."""
@@ -214,6 +223,7 @@ class Live:
         record, leader, named = self._record, None, []
         if (seen := record.totals.count > 0).any():
             named = np.flatnonzero(self._learner.recommend() & seen).tolist()
+            named = named if record.verdict is None else record.verdict
             leader = int(np.where(seen, record.rewards.mean, -np.inf).argmax())
             if isinstance(record.goal, Best):  # a plan may still wait for the first result of its answer
                 named = [leader := named[0] if named else leader]
@@ -242,7 +252,7 @@ class Live:
         frame = saved.frame if saved else self._frame(Frame(self._horizon(record.pulls), 0.0, False, False))
         check_own_goal(record.goal, np.arange(float(size)))
         check_method(self._method, record.goal, size, frame.budget)
-        learner = Learner(self._method, record.goal, size, record.seed, frame)
+        learner = Learner(self._method, record, record.seed, frame)
         learner.check()
         self._resumes = learner.can_resume()
         if not self._resumes and record.history is None:
@@ -253,6 +263,11 @@ class Live:
         if not self._resumes and record.budget is None:
             raise ValueError(f"{self._kind} follows a plan, so it needs a budget")
         self._learner = learner if saved and saved.restores(learner) else self._caught_up(learner)
+        self._test()
+
+    def _test(self) -> None:
+        if not self.stopped and self._learner.is_over():
+            self._record.verdict = np.flatnonzero(self._learner.recommend()).tolist()
 
     @property
     def _rule(self) -> Method:
@@ -282,12 +297,10 @@ class Live:
             return Frame(budget, 0.0, False, float64, told > 0)
         if not tracing.is_ours(record.goal):  # which knows nothing of an origin
             return Frame(budget, 0.0, False, True)
-        return Frame(budget, origin_for(record.rewards, old.origin), False, float64)
+        return Frame(budget, origin_for(record.rewards, record.goal, old.origin), False, float64)
 
     def _rebuilt(self, frame: Frame) -> Learner:
-        return self._caught_up(
-            Learner(self._method, self._record.goal, len(self.names), self._record.seed, frame)
-        )
+        return self._caught_up(Learner(self._method, self._record, self._record.seed, frame))
 
     def _caught_up(self, learner: Learner) -> Learner:
         """A new learner, told all that has happened. One by one, the outcomes round as in a simulation."""

@@ -75,6 +75,7 @@ def write(path: str | os.PathLike[str], record: Record, method: Method | None, l
         "queue": list(record.queue),
         "early": [(arm, outcome) for arm, outcomes in record.early.items() for outcome in outcomes],
         "cancelled": record.cancelled,
+        "verdict": record.verdict,
         "witness": learner.witness(),
         "frame": learner.frame._asdict(),
         "version": VERSION,
@@ -120,6 +121,7 @@ def read(path: str | os.PathLike[str], method: Method | None, goal: Goal | None)
         None if state["history"] is None else [(arm, outcome) for arm, outcome in state["history"]],
         deque(state["queue"]),
         cancelled=state["cancelled"],
+        verdict=state.get("verdict"),
         goal=_goal_of(path, state.get("goal", describe(Best())), goal),
     )
     for arm, outcome in state["early"]:

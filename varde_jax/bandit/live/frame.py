@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from varde_jax.bandit.families import Bounded, Family, UnknownVariances
+from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.live.standings import Totals
+from varde_jax.bandit.method import Method
+from varde_jax.bandit.stopping.wrapper import FixedConfidence
 
 
 class Frame(NamedTuple):
@@ -21,11 +25,12 @@ class Frame(NamedTuple):
     negated: bool = False
 
 
-def origin_for(rewards: Totals, old: float) -> float:
+def origin_for(rewards: Totals, goal: Goal, old: float) -> float:
     """What to subtract from rewards, as in `Bandit.origin`. It stays at `old` while that loses few digits."""
     means = np.where(rewards.count > 0, rewards.mean, -np.inf)
-    best = means.argmax()
-    top, below = means[best], means[means < means[best]].max(initial=-np.inf)
+    if not rewards.count.any() or not np.isfinite(top := goal._boundary(means)):
+        return old
+    best, below = abs(means - top).argmin(), means[means < top].max(initial=-np.inf)
     gap = top - below if below > -np.inf else 0.0
     spread = max(gap, math.sqrt(rewards.squares[best] / max(rewards.count[best] - 1, 1)))
     if spread == 0:
@@ -33,3 +38,12 @@ def origin_for(rewards: Totals, old: float) -> float:
     grid = 2.0 ** math.ceil(math.log2(64 * spread))
     origin = float(grid * round(top / grid))
     return origin if origin == 0 or abs(top - old) > 16 * grid else old
+
+
+def family_of(method: Method, goal: Goal, is_binary: bool, sign: int) -> Family:
+    """What is assumed of rewards that are outcomes times `sign`."""
+    # A threshold or an ε that 0s and 1s could not pass shows that other outcomes are expected.
+    is_binary = is_binary and 0 < getattr(goal, "threshold", getattr(goal, "epsilon", 0.5)) < 1
+    stated = method.stated if isinstance(method, FixedConfidence) else None
+    family = stated or (Bounded(0.0, 1.0) if is_binary else UnknownVariances())
+    return Bounded(-family.high, -family.low) if isinstance(family, Bounded) and sign < 0 else family

@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from varde_jax.bandit.families import Bounded, UnknownVariances
-from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.live import compiled
-from varde_jax.bandit.live.frame import Frame
+from varde_jax.bandit.live.frame import Frame, family_of
+from varde_jax.bandit.live.record import Record
 from varde_jax.bandit.live.standings import Totals
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.relabelling import at_arms
@@ -35,16 +34,14 @@ class Learner:
         step: The rewards that it has learnt from.
     """
 
-    def __init__(self, method: Method, goal: Goal, size: int, seed: int, frame: Frame) -> None:
-        self.frame, self.step, self._given = frame, 0, (method, goal)
-        family: Any = (
-            Bounded(-1.0, 0.0) if frame.negated else Bounded(0.0, 1.0) if frame.binary else UnknownVariances()
-        )
-        family = (isinstance(method, FixedConfidence) and method.stated) or family
+    def __init__(self, method: Method, record: Record, seed: int, frame: Frame) -> None:
+        self.frame, self.step, self._given = frame, 0, (method, record)
+        goal, size = record.goal, len(record.names)
+        family = family_of(method, goal, frame.binary or frame.negated, record.sign)
         kind = BinaryMoments if frame.binary else SummedMoments
         with self._precision():
             self._method = on_device(method)
-            question = on_device((goal._lowered(frame.origin), family))
+            question = on_device((goal._lowered(frame.origin), family.lowered(frame.origin)))
             labels, self._streams, self._arms, self._state = compiled.start(
                 self._method,
                 Stream.from_seed(seed),
@@ -168,7 +165,7 @@ class Learner:
         """The method's answer, as a mask over the arms."""
         with self._precision():
             answer = compiled.recommend(self._method, self._arms, self._state)
-            if not self._given[1]._admits(np.asarray(answer)):  # type: ignore[arg-type]
+            if not self._given[1].goal._admits(np.asarray(answer)):  # type: ignore[arg-type]
                 raise ValueError(NO_VALID_ARM)
         return np.asarray(answer)[self._places]
 
@@ -184,8 +181,8 @@ class Learner:
         """For a user's method: a hash of its traced program, and its choices and answers on made-up rewards."""
         if is_ours(self._method):
             return None
-        size, arm = len(self.labels), np.int32(0)
-        trial = Learner(*self._given, size, 0, self.frame._replace(origin=0.0))
+        arm = np.int32(0)
+        trial = Learner(*self._given, 0, self.frame._replace(origin=0.0))
         with self._precision():
             seen = trial._method, trial._arms, trial._state
             traces = [

@@ -24,6 +24,7 @@ class Record:
         queue: The arms asked for whose results the method has not had, oldest first.
         early: For each arm, the results that wait for an older ask's.
         cancelled: The arms in `queue` that must be asked for again.
+        verdict: The arms of the answer at which the stopping rule was met, or None if it has not been.
     """
 
     names: tuple[str, ...]
@@ -39,6 +40,7 @@ class Record:
     early: dict[int, deque[float]] = field(default_factory=dict)
     cancelled: list[int] = field(default_factory=list)
     goal: Goal = field(default_factory=Best)
+    verdict: list[int] | None = None
 
     @classmethod
     def empty(cls, names: tuple[str, ...], budget: int | None, better: str, seed: int, goal: Goal) -> Self:

@@ -102,9 +102,9 @@ class AutoVarDE(Method):
             goal, coolness = goal.replace(epsilon=goal.epsilon / 2), 2 * coolness
         count, claims = jnp.maximum(arms.count, 1).astype(float), goal.claims(arms.moments.mean)
         gap = jnp.clip(claims.margins(arms.moments.mean) * per_unit, -_FARTHEST, _FARTHEST)
-        variance = self._moved(shrunk, skew * claims.shifts(arms.moments.mean) * per_unit, shrunk.max())
-        fewest = jnp.minimum(claims.sides(count)[0], count)
-        squared_error = sum(claims.sides(variance / count)) + 2 * gap**2 / (fewest * (fewest + 1))
+        variance = self._moved(shrunk, skew * claims._shifts(arms.moments.mean) * per_unit, shrunk.max())
+        fewest = jnp.minimum(claims._sides(count)[0], count)
+        squared_error = sum(claims._sides(variance / count)) + 2 * gap**2 / (fewest * (fewest + 1))
         return squared_influence(goal, claims, gap * coolness * lax.rsqrt(squared_error)), variance
 
     def _moved(self, shrunk: Array, change: Array, typical: Array) -> Array:

@@ -1,12 +1,12 @@
 """EB-TCε: the empirical best as leader, and a challenger by transportation cost."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from varde_jax.bandit.goals import Best, Goal, Good
-from varde_jax.bandit.method import Arms, Method, Pull
+from varde_jax.bandit.method import Arms, Method, Pull, after_rounds
 from varde_jax.core import checks
 from varde_jax.core.pytree import scale
 from varde_jax.core.random import own_bits
@@ -15,9 +15,14 @@ MOST_ARMS = 2000
 """It keeps a number for each pair of arms."""
 
 
-class EBTC(Method):
-    """Its state is each ordered pair's balance, which counts this step already, and this step's choice."""
+class Tracking(NamedTuple):
+    """The pulls that each challenger is due against each leader, with the next step counted; and that step's arm."""
 
+    balances: Array
+    choice: Array
+
+
+class EBTC(Method):
     epsilon: float | None = scale()
 
     def serves(self, goal: Goal) -> bool:
@@ -31,35 +36,31 @@ class EBTC(Method):
         super().check(size, budget)
         checks.integer("the number of arms for eb_tc", size, low=2, high=MOST_ARMS)
 
-    def init(self, arms: Arms, key: Array) -> Any:
-        return jnp.zeros((arms.size, arms.size)), jnp.int32(0)
+    def init(self, arms: Arms, key: Array) -> Tracking:
+        return Tracking(jnp.zeros((arms.size, arms.size)), jnp.int32(0))
 
-    def resume(self, arms: Arms, key: Array) -> Any:
+    def resume(self, arms: Arms, key: Array) -> Tracking:
         """The balances are not known, and one drawn from (−1, 0] gives each of a pair its share on average."""
         return self._next(jnp.full((arms.size, arms.size), -own_bits(key).at(arms.step).uniform()), arms)
 
-    def select(self, state: Any, arms: Arms, key: Array) -> Array:
-        return jnp.where(arms.count.min() < 1, arms.count.argmin(), state[1])
+    def select(self, state: Tracking, arms: Arms, key: Array) -> Array:
+        return after_rounds(state.choice, arms)
 
-    def update(self, state: Any, arms: Arms, pull: Pull) -> Any:
-        return self._next(state[0], arms)
+    def update(self, state: Tracking, arms: Arms, pull: Pull) -> Tracking:
+        return self._next(state.balances, arms)
 
-    def _next(self, balances: Array, arms: Arms) -> tuple[Array, Array]:
+    def _next(self, balances: Array, arms: Arms) -> Tracking:
         epsilon: Any = (
             arms.goal.epsilon if self.epsilon is None and isinstance(arms.goal, Good) else self.epsilon
         )
-        count, mean, leader = (
-            jnp.maximum(arms.count, 1).astype(float),
-            arms.moments.mean,
-            arms.moments.mean.argmax(),
-        )
+        count, mean = jnp.maximum(arms.count, 1).astype(float), arms.moments.mean
+        leader = mean.argmax()
         costs = (mean[leader] - mean + epsilon) * lax.rsqrt(1 / count[leader] + 1 / count)
         challenger = jnp.where(jnp.arange(arms.size) == leader, jnp.inf, costs).argmin()
         balance = balances[leader, challenger] + count[leader] / (count[leader] + count[challenger])
         kept = jnp.where(arms.count.min() < 1, 0, balance - (balance >= 0))
-        return balances.at[leader, challenger].set(kept), jnp.where(balance >= 0, challenger, leader).astype(
-            jnp.int32
-        )
+        choice = jnp.where(balance >= 0, challenger, leader).astype(jnp.int32)
+        return Tracking(balances.at[leader, challenger].set(kept), choice)
 
 
 def eb_tc(*, epsilon: float | None = None) -> EBTC:

@@ -8,7 +8,7 @@ from jax import Array
 
 from varde_jax.bandit.families import Bounded, UnknownVariances
 from varde_jax.bandit.goals import Best, Goal, Top
-from varde_jax.bandit.method import Arms, Method, Pull
+from varde_jax.bandit.method import Arms, Method, Pull, after_rounds
 from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core.pytree import static
 
@@ -39,7 +39,7 @@ class LUCB(Method):
 
     def select(self, state: Pair, arms: Arms, key: Array) -> Array:
         choice = jnp.where(state.is_halfway, state.second, state.first)
-        return jnp.where(arms.count.min() < arms.family.first_rounds, arms.count.argmin(), choice)
+        return after_rounds(choice, arms, arms.family.first_rounds)
 
     def update(self, state: Pair, arms: Arms, pull: Pull) -> Pair:
         is_done = state.is_halfway | (arms.step <= arms.family.first_rounds * arms.size)
@@ -51,10 +51,8 @@ class LUCB(Method):
 
     def _pair(self, arms: Arms) -> Pair:
         family, sample = arms.family, arms.family.sample(arms.moments)
-        confidence, step = (
-            self.confidence or Confidence(jnp.array(0.1), False),
-            jnp.maximum(arms.step, 1).astype(float),
-        )
+        confidence = self.confidence or Confidence(jnp.array(0.1), proven=False)
+        step = jnp.maximum(arms.step, 1).astype(float)
         level = confidence.threshold(family, (sample,), tests=arms.size, size=arms.size, step=step)
         if confidence.proven and not isinstance(family, UnknownVariances):
             level = jnp.log(1.25 * arms.size) + 4 * jnp.log(step) - jnp.log(confidence.delta)

@@ -26,7 +26,7 @@ def squared_influence(goal: Goal, claims: Claims, margins: Array) -> Array:
     """Each arm's wᵢ²: the decision variable's squared slopes in the margins of its claims, given in temperatures."""
     margins = jnp.where(claims.made, margins, jnp.inf)
     margins -= jnp.maximum(margins.min() - _TAIL, 0)
-    return claims.by_arm(jax.grad(goal.decision)(jnp.minimum(margins, _TAIL + SETTLED)) ** 2)
+    return claims._by_arm(jax.grad(goal.decision)(jnp.minimum(margins, _TAIL + SETTLED)) ** 2)
 
 
 class StoppingVarDE(Method):

@@ -5,11 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.bandit.families import shrunk_variances
 from varde_jax.bandit.goals import Best, Goal, Top
 from varde_jax.bandit.method import Arms
 from varde_jax.bandit.methods.plug_in import PlugIn, checked
 from varde_jax.core import table
+from varde_jax.core.moments import shrunk_variances
 
 
 class OCBAm(PlugIn):

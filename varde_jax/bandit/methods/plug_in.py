@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.bandit.families import shrunk_variances
 from varde_jax.bandit.method import Arms, Method
 from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks
+from varde_jax.core.moments import shrunk_variances
 from varde_jax.core.pytree import scale, static
 
 LEAST_GAP, LARGEST_GAP = 1e-5, 1e5

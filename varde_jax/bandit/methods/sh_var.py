@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.bandit.families import shrunk_variances
-from varde_jax.bandit.method import Arms, Method, Pull
+from varde_jax.bandit.method import Arms, Method, Pull, plans_for_its_budget
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, table
-from varde_jax.core.moments import Moments
+from varde_jax.core.moments import Moments, shrunk_variances
 from varde_jax.core.pytree import chance, scale
 from varde_jax.core.random import Stream
 
@@ -34,6 +34,9 @@ class VarianceHalving(Method):
 
     It declares no `phase_ends`, since those promise that a phase's pulls follow from the step alone.
     """
+
+    def for_stopping(self, confidence: Confidence) -> Method:
+        raise plans_for_its_budget(self)
 
     @property
     def relabel(self) -> bool:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from varde_jax.bandit.claims import Beats
-from varde_jax.bandit.method import Arms, Method
+from varde_jax.bandit.method import Arms, Method, after_rounds
 from varde_jax.core import checks
 from varde_jax.core.pytree import chance, static
 from varde_jax.core.random import own_bits
@@ -31,12 +31,12 @@ class TopTwoThompson(Method):
             (1, leader),
         )
         claims = Beats(leader, jnp.ones(arms.size, bool), getattr(arms.goal, "epsilon", None))
-        costs = jnp.where(claims.made, claims.evidence(family, sample), jnp.inf)
+        costs = jnp.where(claims.made, claims._evidence(family, sample), jnp.inf)
         nearest = jnp.where(
             costs == costs.min(), jax.random.uniform(stream.at(2).key(), (arms.size,)), -1
         ).argmax()
         choice = jnp.where(takes_leader, leader, jnp.where(other == leader, nearest, other))
-        return jnp.where(arms.count.min() < 1, arms.count.argmin(), choice)
+        return after_rounds(choice, arms)
 
 
 def top_two_thompson(*, beta: float = 0.5, redraws: int = 100) -> TopTwoThompson:

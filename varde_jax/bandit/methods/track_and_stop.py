@@ -39,7 +39,7 @@ class BestChallenger(Method):
         family = arms.family.plugged_in(arms.moments)
         sample = family.sample(arms.moments)
         claims, leader = arms.goal.claims(sample.mean), sample.mean.argmax()
-        challenger = jnp.where(claims.made, claims.evidence(family, sample), jnp.inf).argmin()
+        challenger = jnp.where(claims.made, claims._evidence(family, sample), jnp.inf).argmin()
         shares = optimal_shares(family, claims, sample)
         is_behind = sample.count[leader] * shares[challenger] < sample.count[challenger] * shares[leader]
         return after_forcing(jnp.where(is_behind, leader, challenger), arms)

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from varde_jax.bandit.method import Arms, Method
+from varde_jax.bandit.method import Arms, Method, after_rounds
 from varde_jax.bandit.methods.knowledge_gradient import log_expected_excess
 from varde_jax.core import checks
 from varde_jax.core.pytree import chance
@@ -29,7 +29,7 @@ class TTEI(Method):
         over_first = _log_improvement(mean[first] - mean, errors[first] + errors)
         second = jnp.where(jnp.arange(arms.size) == first, -jnp.inf, over_first).argmax()
         choice = jnp.where(own_bits(key).uniform() < self.beta, first, second)
-        return jnp.where(arms.count.min() < 1, arms.count.argmin(), choice)
+        return after_rounds(choice, arms)
 
 
 def ttei(*, beta: float = 0.5) -> TTEI:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from varde_jax.bandit.method import Arms, Method, Pull, after_warm_start, plans_for_its_budget
+from varde_jax.bandit.method import Arms, Method, Pull, after_rounds, after_warm_start, plans_for_its_budget
 from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, table
 from varde_jax.core.pytree import scale
@@ -81,7 +81,7 @@ class AdaptiveUGapE(Method):
     def select(self, state: Any, arms: Arms, key: Array) -> Array:
         candidate, rival, radius = self._pair(arms)
         choice = jnp.where(radius[candidate] > radius[rival], candidate, rival)
-        return jnp.where(arms.count.min() < 1, arms.count.argmin(), choice)
+        return after_rounds(choice, arms)
 
     def recommend(self, state: Any, arms: Arms) -> Array:
         return jnp.where(arms.count.min() < 1, arms.leader(), self._pair(arms)[0])

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from varde_jax.bandit.method import Arms, IndexMethod, Pull
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, table
 from varde_jax.core.decision import Decision, Separable, from_options
 from varde_jax.core.pytree import scale, static
@@ -32,6 +33,9 @@ class VarDE(IndexMethod):
             ).out_info
             if getattr(value, "shape", None) != () or not jnp.issubdtype(value.dtype, jnp.floating):
                 raise ValueError(f"decision must return one real number for the means, got {value}")
+
+    def for_stopping(self, confidence: Confidence) -> "VarDE":
+        return self.replace(zero_variance="floor") if self.zero_variance == "capped" else self
 
     @property
     def relabel(self) -> bool:

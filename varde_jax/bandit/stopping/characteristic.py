@@ -91,7 +91,7 @@ def _solved(family: Family, claims: Claims, arms: Sample) -> tuple[float, np.nda
 @jax.jit
 def _shares_and_rate(family: Family, claims: Claims, arms: Sample) -> tuple[jax.Array, jax.Array]:
     shares = optimal_shares(family, claims, arms, fits=100, steps=12)
-    evidence = claims.evidence(family, arms._replace(count=jnp.maximum(shares, 1e-300)))
+    evidence = claims._evidence(family, arms._replace(count=jnp.maximum(shares, 1e-300)))
     return shares, jnp.where(claims.made, evidence, jnp.inf).min()
 
 
@@ -102,13 +102,13 @@ def _by_cuts(family: Family, claims: Beats, arms: Sample) -> tuple[float, np.nda
     solution, for the weakest claim of every arm, and solves the linear program again.
     """
     gaps = claims.margins(arms.mean)
-    if (tied := np.asarray(claims.by_arm(jnp.asarray(gaps <= 0, float))) > 0).any():
+    if (tied := np.asarray(claims._by_arm(jnp.asarray(gaps <= 0, float))) > 0).any():
         return math.inf, tied / tied.sum()
     inside, outside = np.asarray(claims.arms), np.flatnonzero(claims.rivals)
 
     def divergences(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """d_a, d_b and the evidence, each [inside, outside]."""
-        a, b = claims.sides(arms._replace(count=jnp.asarray(pulls)))
+        a, b = claims._sides(arms._replace(count=jnp.asarray(pulls)))
         fall = family.fall(a, b, gaps, None)
         of_a, of_b = np.array([family.divergence(a, -fall), family.divergence(b, gaps - fall)])[..., outside]
         return of_a, of_b, pulls[inside, None] * of_a + pulls[outside] * of_b

@@ -28,8 +28,10 @@ class Confidence(Pytree):
     def tests(self, goal: Goal, family: Family, moments: Moments, step: Array) -> tuple[Claims, Array, Array]:
         """The claims of the current answer, the evidence for each, and the threshold of each."""
         claims, sample, size = goal.claims(moments.mean), family.sample(moments), len(moments.count)
-        threshold = self.threshold(family, claims.sides(sample), tests=goal.tests(size), size=size, step=step)
-        return claims, claims.evidence(family, sample), threshold
+        threshold = self.threshold(
+            family, claims._sides(sample), tests=goal.tests(size), size=size, step=step
+        )
+        return claims, claims._evidence(family, sample), threshold
 
     def is_reached(self, goal: Goal, family: Family, moments: Moments, step: Array) -> Array:
         """Whether every claim of the current answer has more evidence than its threshold."""

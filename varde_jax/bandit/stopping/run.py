@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
+from varde_jax.bandit.families import Bounded, KnownVariances
 from varde_jax.bandit.run import FLOAT32_PULLS, BanditRun, Progress, State, pull
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks
 from varde_jax.core.hints import steps_until
-from varde_jax.core.protocol import SHARE, Metric
+from varde_jax.core.protocol import SHARE, Metric, Problem
 from varde_jax.core.random import Stream
 
 _TOO_LONG = (
@@ -44,6 +45,13 @@ class StoppingRun(BanditRun):
         setup, progress = super().init(stream)
         return setup, progress._replace(stopped=jnp.array(False))
 
+    def admitted(self, reward: Array) -> Array:
+        if not (self.method.bounds and isinstance(self.family, Bounded)):
+            return reward
+        rounding = 4 * jnp.finfo(reward.dtype).eps * max(map(abs, self.method.bounds))
+        is_outside = (reward < self.family.low - rounding) | (reward > self.family.high + rounding)
+        return jnp.where(is_outside, jnp.nan, reward)
+
     def advance(self, state: State, start: Any, stop: Any) -> State:
         setup, progress = state
         run = self.relabelled(setup.labels)
@@ -61,6 +69,19 @@ class StoppingRun(BanditRun):
         time, stopped = state[1].moments.count.sum(dtype=jnp.int32), state[1].stopped
         usual = super().metrics(state, time)
         return usual | {"stopping_time": time, "stopped": stopped, "wrong_stop": stopped & usual["error"]}
+
+    def seen(self, state: State, step: Any, problem: Problem) -> tuple[dict[str, Any], Problem]:
+        parts, problem = super().seen(state, step, problem)
+        return parts | {"step": parts["stopping_time"]}, problem
+
+    def slopes(self, state: State, metric: str) -> dict[str, tuple[Array, Array]]:
+        """A rule that is told the true variances changes with them, which the likelihood's slope would miss."""
+        is_told = self.method.variances == "known" and isinstance(self.family, KnownVariances)
+        return {
+            field: each
+            for field, each in super().slopes(state, metric).items()
+            if field == "means" or not is_told
+        }
 
     def faults(self, state: State) -> dict[str, Array]:
         moments = state[1].moments

@@ -22,10 +22,10 @@ def optimal_shares(family: Family, claims: Claims, arms: Sample, *, fits: int = 
         steps: Newton's steps for z in each.
     """
     margins = claims.margins(arms.mean)
-    tied = claims.by_arm(jnp.asarray(margins <= 0, float)) > 0
+    tied = claims._by_arm(jnp.asarray(margins <= 0, float)) > 0
     if isinstance(claims, Sides):
-        rates = claims.evidence(family, arms._replace(count=jnp.ones_like(arms.count)))
-        ratios = claims.by_arm(jnp.where(jnp.isinf(rates).all(), 1, 1 / rates))
+        rates = claims._evidence(family, arms._replace(count=jnp.ones_like(arms.count)))
+        ratios = claims._by_arm(jnp.where(jnp.isinf(rates).all(), 1, 1 / rates))
     else:
 
         def refit(_: Array, ratios: Array) -> Array:
@@ -37,7 +37,7 @@ def optimal_shares(family: Family, claims: Claims, arms: Sample, *, fits: int = 
 
 
 def _ratios(family: Family, claims: Beats, arms: Sample, steps: int) -> Array:
-    (leader, rivals), gap = claims.sides(arms), claims.margins(arms.mean)
+    (leader, rivals), gap = claims._sides(arms), claims.margins(arms.mean)
     ratio, fall = rivals.count / leader.count, family.fall(leader, rivals, gap, claims.slack)
     of_leader, of_rival = family.divergence(leader, -fall), family.divergence(rivals, gap - fall)
     evidence = of_leader + ratio * of_rival

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from varde_jax.bandit.families import KnownVariances
+from varde_jax.bandit.families import Bounded, Family, KnownVariances, UnknownVariances
 from varde_jax.bandit.goals import Goal
-from varde_jax.bandit.method import Arms, Method, Pull, after_forcing, plans_for_its_budget
+from varde_jax.bandit.method import Arms, Method, Pull, after_forcing, after_rounds, plans_for_its_budget
 from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core import checks, returned
 from varde_jax.core.pytree import promise, static
@@ -22,7 +22,8 @@ class FixedConfidence(Method):
     delta: float = promise()
     threshold: str = static()
     variances: str | tuple[float, ...] = static()
-    forcing: bool = static()
+    bounds: tuple[float, float] | None = static()
+    forcing: bool | None = static()
 
     @property
     def confidence(self) -> Confidence:
@@ -34,8 +35,10 @@ class FixedConfidence(Method):
         return self.method.for_stopping(self.confidence)
 
     @property
-    def stated(self) -> KnownVariances | None:
-        """The family of the variances that were given as numbers."""
+    def stated(self) -> Family | None:
+        """The family of the bounds or the variances that were given as numbers."""
+        if self.bounds:
+            return Bounded(*self.bounds)
         return None if isinstance(self.variances, str) else KnownVariances(np.array(self.variances))
 
     @property
@@ -58,7 +61,7 @@ class FixedConfidence(Method):
             raise ValueError("as_run only reproduces the paper's experiments, which have no stopping rule")
         if self.method.phase_ends(size, budget) is not None:
             raise plans_for_its_budget(self.method)
-        if self.stated and len(self.variances) != size:
+        if not isinstance(self.variances, str) and len(self.variances) != size:
             raise ValueError(
                 f"variances must have one entry for each of {size:,} arms, got {len(self.variances):,}"
             )
@@ -76,11 +79,17 @@ class FixedConfidence(Method):
         choice = returned.array(
             "method.select must return one integer", self.rule.select(state, arms, key), (), int
         )
-        choice = after_forcing(choice, arms) if self.forcing else choice
-        return jnp.where(arms.count.min() < arms.family.first_rounds, arms.count.argmin(), choice)
+        if isinstance(arms.family, UnknownVariances) if self.forcing is None else self.forcing:
+            choice = after_forcing(choice, arms)
+        return after_rounds(choice, arms, arms.family.first_rounds)
 
     def update(self, state: Any, arms: Arms, pull: Pull) -> Any:
         return self.rule.update(state, arms, pull)
+
+    def recommend(self, state: Any, arms: Arms) -> Array:
+        """The answer that the stopping rule tests: that of the sample means, unless the rule is the method's own."""
+        has_own_rule = type(self.rule).stops is not Method.stops
+        return self.rule.recommend(state, arms) if has_own_rule else super().recommend(state, arms)
 
     def is_over(self, state: Any, arms: Arms) -> Array:
         """Whether the run may stop now."""
@@ -96,7 +105,8 @@ def fixed_confidence(
     delta: float,
     threshold: Literal["proven", "heuristic"] = "proven",
     variances: Literal["unknown", "known"] | Sequence[float] = "unknown",
-    forcing: bool = False,
+    bounds: tuple[float, float] | None = None,
+    forcing: bool | None = None,
 ) -> FixedConfidence:
     """A method that samples as `method` does, and stops once its answer is sure. The budget is then a cap.
 
@@ -105,15 +115,17 @@ def fixed_confidence(
     of the sample means. Runs gain the metrics `stopping_time`, `stopped` and `wrong_stop`.
 
     Args:
-        method: Any method that does not plan for a budget. `auto_varde()` takes its form for stopping, and methods
-            with a `warm_share` leave it out.
+        method: Any method that does not plan for a budget. `auto_varde()` takes its form for stopping, methods
+            with a `warm_share` leave it out, and `varde()` takes `zero_variance="floor"` in place of `"capped"`.
         delta: δ, the chance of stopping with a wrong answer, from 10⁻³⁰ to below 1.
         threshold: `"proven"` keeps that chance below δ, whatever the method. `"heuristic"` is log((1 + log t)/δ),
             which most published experiments use. It has no guarantee, and takes about a third of the pulls.
         variances: Whether the rule is told the variances of Gaussian arms; or the variances themselves, one for
-            each arm, and then any arms are taken as normal. If they are unknown, five rounds come first.
+            each arm, which asserts that no tail is heavier than a normal one. If unknown, five rounds come first.
+        bounds: The least and the largest reward, which is all that a proof needs for `custom` arms or in `Live`.
         forcing: Pull the least pulled arm whenever it has fewer than √t − K/2 pulls. Use it with a method that
-            can starve an arm and so never stop, such as `varde()`.
+            can starve an arm and so never stop, such as `varde()`. By default it is on where variances are unknown,
+            since even an arm that is far behind must then have some tens of pulls.
 
     >>> from varde_jax import bandit, simulate
     >>> method = fixed_confidence(bandit.auto_varde(), delta=0.05)
@@ -128,10 +140,24 @@ def fixed_confidence(
     if isinstance(variances, str):
         assumed = checks.choice("variances", variances, ("unknown", "known"))
     else:
-        assumed = tuple(checks.array("variances", variances, ndim=1, low=checks.SMALLEST).tolist())
+        assumed = tuple(checks.array("variances", variances, ndim=1, low=0).tolist())
+        checks.positive("each of variances", min(assumed, default=1))
+    if bounds is not None:
+        ends = checks.array("bounds", bounds, ndim=1)
+        if len(ends) != 2 or ends[0] >= ends[1] or assumed != "unknown":
+            raise ValueError(
+                f"bounds must be (low, high), with low below high and no variances, got {bounds!r}"
+            )
+        bounds = float(ends[0]), float(ends[1])
     checks.choice("threshold", threshold, ("proven", "heuristic"))
     wrapped = FixedConfidence(
-        method, delta, threshold, assumed, checks.flag("forcing", forcing), as_run=method.as_run
+        method,
+        delta,
+        threshold,
+        assumed,
+        bounds,
+        None if forcing is None else checks.flag("forcing", forcing),
+        as_run=method.as_run,
     )
     method.for_stopping(Confidence(delta, False))  # which may refuse
     return wrapped
