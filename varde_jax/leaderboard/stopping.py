@@ -22,18 +22,21 @@ _CAP = 10**6
 
 
 def suites() -> dict[str, dict[str, Entry]]:
-    """30 generated problems on which no setting was chosen: as papers run them, and with the library's defaults."""
-    settings: dict[str, dict] = {"heuristic": {"threshold": "heuristic", "variances": "known"}, "proven": {}}
+    """30 generated problems on which no setting was chosen, as papers run them; and 24 with the library's defaults.
+
+    The second leaves out what takes very many pulls to prove: categorical arms, and KL-LUCB's own threshold.
+    """
+    problems = stopping_family(HELD_OUT)
+    usual = {
+        name: bandit.fixed_confidence(rule, delta=0.1, threshold="heuristic", variances="known")
+        for name, rule in RULES.items()
+    }
+    proven = {
+        name: bandit.fixed_confidence(rule, delta=0.1) for name, rule in RULES.items() if name != "kl_lucb"
+    }
     return {
-        suite: {
-            name: Entry(
-                problem,
-                _CAP,
-                256,
-                {label: bandit.fixed_confidence(rule, delta=0.1, **setting) for label, rule in RULES.items()},
-            )
-            for name, problem in stopping_family(HELD_OUT).items()
-            if setting or "bets" not in name  # whose range is so wide that a proof takes a million pulls
-        }
-        for suite, setting in settings.items()
+        "heuristic": {name: Entry(each, _CAP, 256, dict(usual)) for name, each in problems.items()},
+        "proven": {
+            name: Entry(each, _CAP, 64, dict(proven)) for name, each in problems.items() if each.true_family
+        },
     }
