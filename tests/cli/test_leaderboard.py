@@ -5,7 +5,7 @@ import pytest
 import varde_jax as vj
 from varde_jax import bandit
 from varde_jax.cli.main import main
-from varde_jax.leaderboard import bandits, board, tree_search
+from varde_jax.leaderboard import bandits, board, goals, stopping, tree_search
 from varde_jax.leaderboard.bandit_families import held_out_family, training_family
 from varde_jax.stats.estimate import Estimate
 
@@ -85,3 +85,11 @@ def test_every_tree_method_accepts_its_problems():
         for entry in suite.values():
             for method in (tree_search.METHODS | entry.tuned).values():
                 assert tree_search.METRIC in entry.problem.prepare(method, entry.budget).describe()
+
+
+def test_every_method_of_the_goals_and_stopping_suites_accepts_its_problem():
+    for module in (goals, stopping):
+        for suite in module.suites().values():
+            for entry in list(suite.values())[::7]:
+                for method in (module.METHODS | entry.tuned).values():
+                    assert module.METRIC in entry.problem.prepare(method, entry.budget).goals

@@ -100,7 +100,7 @@ def test_an_experiment_can_start_from_a_header(file, advice):
     [
         ("NA,\n", [], "row 18: 'outcome' is empty"),
         ("", ["--batch", "0"], "--batch must be at least 1"),
-        ("", ["--method", "ucb"], "did you mean 'ucb_e'"),
+        ("", ["--method", "ucbe"], "did you mean 'ucb_e'"),
         ("", ["--method", "sequential_halving", "--budget", "60"], "cannot take over"),
         ("", ["--values", "yes"], "as in no=0 yes=1"),
     ],
