@@ -33,8 +33,16 @@ def is_traced(value: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def array(name: str, value: Any, *, ndim: int | None, low: float = -LARGEST, high: float = LARGEST) -> Any:
-    """Return `value` as a float64 array with `ndim` axes (None: any) and entries in [low, high]."""
+def array(
+    name: str,
+    value: Any,
+    *,
+    ndim: int | None,
+    low: float = -LARGEST,
+    high: float = LARGEST,
+    finite: bool = True,
+) -> Any:
+    """Return `value` as a float64 array with `ndim` axes (None: any) and, if `finite`, entries in [low, high]."""
     if np.ma.is_masked(value):
         raise ValueError(f"{name} must have no masked entries")
     traced = is_traced(value)
@@ -50,7 +58,7 @@ def array(name: str, value: Any, *, ndim: int | None, low: float = -LARGEST, hig
     if ndim is not None and result.ndim != ndim:
         kind = {0: "a single number", 1: "a flat list of numbers"}.get(ndim, f"an array with {ndim} axes")
         raise ValueError(f"{name} must be {kind}, got shape {result.shape}")
-    if not traced:
+    if finite and not traced:
         refuse(name, result, ~np.isfinite(result), "must be finite")
         refuse(name, result, result < low, f"must be at least {low:g}", _RESCALE * (abs(low) in _SIZES))
         refuse(name, result, result > high, f"must be at most {high:g}", _RESCALE * (high in _SIZES))

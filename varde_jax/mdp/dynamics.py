@@ -8,7 +8,7 @@ from jax import Array
 
 from varde_jax.core import checks, table
 from varde_jax.core.protocol import Problem
-from varde_jax.core.pytree import static
+from varde_jax.core.pytree import added, static
 from varde_jax.core.random import Stream
 from varde_jax.mdp.solvers import solution
 from varde_jax.mdp.solvers.policy_iteration import Layout, SparseModel
@@ -32,6 +32,7 @@ class Dynamics(Problem):
         discount: γ.
         start: The first state of every run.
         scored: The states over which a policy is judged, [S].
+        stand_ins: Where some actions are unavailable, the action that each pair plays, [S, A].
     """
 
     layout: Layout
@@ -43,6 +44,7 @@ class Dynamics(Problem):
     discount: Any
     start: Any
     scored: Any
+    stand_ins: Any = added(default=None, kw_only=True)
 
     @property
     def states(self) -> int:
@@ -65,8 +67,29 @@ class Dynamics(Problem):
         return SparseModel(self.rewards, 1 - self.discount, self.probabilities, self.layout)
 
     def solve(self) -> solution.Solution:
-        """The optimal values, an optimal policy and every action's gap, in float64."""
+        """The optimal values, an optimal policy and every action's gap, in float64. An unavailable action's is ∞."""
+        found = self.solve_as_played()
+        if self.stand_ins is None:
+            return found
+        xp = checks.numerics(found)
+        gaps = xp.where(self.stand_ins == np.arange(self.actions), found.gaps, np.inf)
+        return found.replace(
+            policy=xp.asarray(self.stand_ins)[np.arange(self.states), found.policy], gaps=gaps
+        )
+
+    def solve_as_played(self) -> solution.Solution:
+        """The same for the MDP that agents see, in which an unavailable action copies its stand-in."""
         return solution.solve(self._model)
+
+    def as_available(self, values: Array) -> Array:
+        """A table [S, A] with the entries of unavailable actions added to those of their stand-ins."""
+        if self.stand_ins is None:
+            return values
+        return (
+            (values[:, :, None] * (self.stand_ins[:, :, None] == jnp.arange(self.actions)))
+            .sum(1)
+            .astype(values.dtype)
+        )
 
     def values(self, policy: Any) -> np.ndarray:
         """The exact value of each state under `policy`.
@@ -85,6 +108,9 @@ class Dynamics(Problem):
                 f"policy must give an action for each of {self.states:,} states, or end in axes "
                 f"[states, actions] = {shape}, got shape {policy.shape}"
             )
+        if self.stand_ins is not None:
+            unavailable = (policy > 0) & (self.stand_ins != np.arange(self.actions))
+            checks.refuse("policy", policy, unavailable, "must be 0, since that action is not available")
         sums = policy.sum(axis=-1)
         checks.refuse("policy", sums, np.abs(sums - 1) > ROW_TOLERANCE, "must sum to 1 over the actions")
         tables = (policy / sums[..., None]).reshape(-1, *shape)

@@ -36,7 +36,7 @@ class Judge(Pytree):
 
     @classmethod
     def of(cls, problem: Dynamics) -> "Judge":
-        solution, traced = problem.solve(), checks.is_traced(problem)
+        solution, traced = problem.solve_as_played(), checks.is_traced(problem)
         xp = checks.numerics(problem)
         slack = 1 - problem.discount
         best = xp.where(problem.scored, solution.values, -np.inf).max()

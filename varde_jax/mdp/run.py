@@ -82,8 +82,10 @@ class AgentRun(Run):
     def metrics(self, state: Any, step: Any) -> dict[str, Array]:
         policy = self._policy(state, step)
         return self.judge.metrics(policy) | {
-            "visits": state[1].history.visits.reshape(self.task.states, self.task.actions),
-            "policy": policy[:, None] == jnp.arange(self.task.actions),
+            "visits": self.problem.as_available(
+                state[1].history.visits.reshape(self.task.states, self.task.actions)
+            ),
+            "policy": self.problem.as_available(policy[:, None] == jnp.arange(self.task.actions)),
         }
 
     def faults(self, state: Any) -> dict[str, Array]:

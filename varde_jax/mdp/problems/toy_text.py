@@ -9,6 +9,12 @@ from varde_jax.core.checks import LARGEST_REWARD
 from varde_jax.mdp.dynamics import ROW_TOLERANCE
 from varde_jax.mdp.problems.mdp import MDP, from_outcomes
 
+_ONLY_WATCHING = (
+    *("PassiveEnvChecker", "OrderEnforcing", "RecordEpisodeStatistics", "Autoreset"),
+    *("RecordVideo", "RenderCollection", "HumanRendering"),
+)
+"""The wrappers that change no transition and no reward."""
+
 
 def from_gymnasium(
     env: Any,
@@ -20,8 +26,9 @@ def from_gymnasium(
 ) -> MDP:
     """The MDP of FrozenLake, CliffWalking, Taxi or any environment with a table `P` like theirs.
 
-    Each transition pays its own reward. Wrappers and time limits are ignored, and so is anything that the
-    environment does outside its table, such as Taxi's fickle passenger.
+    Each transition pays its own reward, through any `TransformReward` or `ClipReward`. The time limit that an id comes
+    with is left out, since a discount takes its place. Any other wrapper or option that the table cannot hold is
+    refused: pass `env.unwrapped` to do without the wrappers.
 
     Args:
         env: A Gymnasium environment, or its id, such as `"FrozenLake-v1"`. An id needs the
@@ -100,7 +107,45 @@ def _read(env: Any) -> tuple[Any, np.ndarray]:
     initial = checks.array("initial_state_distrib", inner.initial_state_distrib, ndim=1, low=0)
     if len(initial) != len(inner.P) or abs(initial.sum() - 1) > ROW_TOLERANCE:
         raise ValueError(f"initial_state_distrib must be a distribution over the {len(inner.P)} states")
-    return inner.P, initial
+    if getattr(inner, "fickle_passenger", False):
+        raise ValueError(
+            "fickle_passenger=True is not in the environment's table: make the environment without it"
+        )
+    return _through_wrappers(env, inner.P), initial
+
+
+def _through_wrappers(env: Any, table: Any) -> Any:
+    """The table as `env` plays it."""
+    if getattr(env, "unwrapped", env) is env:
+        return table
+    import gymnasium
+
+    table, name = _through_wrappers(env.env, table), type(env).__name__
+    if type(env) in (gymnasium.wrappers.TransformReward, gymnasium.wrappers.ClipReward):
+        rewards = {
+            reward for row in table.values() for outcomes in row.values() for _, _, reward, _ in outcomes
+        }
+        paid = {reward: env.reward(reward) for reward in rewards}
+        if any(env.reward(reward) != paid[reward] for reward in rewards for _ in range(20)):
+            raise ValueError(
+                f"the wrapper {name} pays at random, which a table cannot hold: pass env.unwrapped"
+            )
+        return {
+            state: {
+                action: [(p, to, paid[reward], ends) for p, to, reward, ends in each]
+                for action, each in row.items()
+            }
+            for state, row in table.items()
+        }
+    if name == "TimeLimit":
+        registered = env.spec and gymnasium.registry.get(env.spec.id)
+        if registered and registered.max_episode_steps == env.spec.max_episode_steps:
+            return table
+    elif name in _ONLY_WATCHING and type(env).__module__.startswith("gymnasium."):
+        return table
+    raise ValueError(
+        f"the wrapper {name} changes what the environment does, and its table cannot hold that: to do without it, pass env.unwrapped"
+    )
 
 
 def _outcomes(
