@@ -1,10 +1,12 @@
-"""Numbers as people write them: with a decimal point or comma, and perhaps with their thousands grouped."""
+"""Numbers as people write them: with a decimal point or comma, their thousands grouped, a currency or a % sign."""
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from varde_jax.bandit.data.words import MISSING, TRUTHS
 from varde_jax.core.checks import LARGEST
 
 _MARK_NAMES = {".": "point", ",": "comma"}
@@ -26,43 +28,100 @@ _PLAIN = {
 }
 
 
-def is_number(text: str) -> bool:
-    """Whether `text` is a number with either decimal mark."""
-    return any(grammar.fullmatch(text.strip()) for grammar in _GRAMMARS.values())
+_UNIT = r"%|[A-Z]{0,2}[$€£¥₹₩₽₺₪฿₫₴₦]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|CZK|BRL|MXN|kr\.?|zł|Kč"
+_AMOUNT = re.compile(rf"(?P<sign>[-+−(]?)\s*(?P<first>{_UNIT})?\s*(?P<body>[-+−(]?[\d.,{_BLANKS}eE+-]*?\)?)\s*(?P<last>{_UNIT})?(?P<end>\)?)")
+_PLAINEST = re.compile(r"[-+.\deE\n]*", re.ASCII)
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
+
+
+def is_amount(text: str) -> bool:
+    """Whether a stripped cell is a number with either decimal mark, an amount, or true or false."""
+    numeral = _split(text)[0]
+    return any(grammar.fullmatch(numeral) for grammar in _GRAMMARS.values())
 
 
 def read_numbers(
-    texts: Sequence[str], place: Callable[[int], str], *, decimal: str | None, usual: str | None
+    columns: Sequence[tuple[Sequence[str], bool]], place: Callable[[int], str], *, decimal: str | None, usual: str | None
 ) -> np.ndarray:
-    """The numbers in the stripped cells of one file, which must agree on their decimal mark.
+    """The numbers in the stripped cells of some columns, one after another, and NaN for a missing one.
+
+    They must agree on their decimal mark, and within a column on their unit. 12% is 0.12.
 
     Args:
-        place: Where the text at an index stands in the file, for messages.
+        columns: The cells of each, and whether they are counts.
+        place: Where the cell at an index stands in the file, for messages.
         decimal: The decimal mark, or None to take it from the cells that can be read in one way only.
         usual: The mark to assume if no cell shows it, or None to refuse such a file.
 
-    >>> read_numbers(["1,234", "0,5"], str, decimal=None, usual=None)
-    array([1.234, 0.5  ])
+    >>> read_numbers([(["1,234", "0,5"], False), (["(3 €)"], False)], str, decimal=None, usual=None)
+    array([ 1.234,  0.5  , -3.   ])
     """
+    cells = [cell for column, _ in columns for cell in column]
+    if (decimal or usual) == "." and _PLAINEST.fullmatch("\n".join(cells)):
+        with contextlib.suppress(ValueError):  # the long way names the cell
+            numbers = np.array([cell or "nan" for cell in cells], float)
+            if not (abs(numbers) > LARGEST).any():
+                return numbers
+
+    texts: list[str] = []
+    percents: list[bool] = []
+    for column, are_counts in columns:
+        parts = [_split(cell) for cell in column]
+        _require_one_unit(column, parts, lambda index: place(len(texts) + index))
+        percents += [unit == "%" for _, unit in parts]
+        # No count, and hardly a price, has three decimals.
+        are_whole = usual == "." and decimal != "," and (are_counts or any(unit in "$£¥" for _, unit in parts if unit))
+        texts += [text.replace(",", "") if are_whole and _GROUPED.fullmatch(text) else text for text, _ in parts]
+
     mark = decimal or _decimal_mark(texts, place, usual)
     matches, plain = _GRAMMARS[mark].fullmatch, _PLAIN[mark]
     # All at once, since `translate` is slow to start.
     numerals = "\n".join([text if matches(text) else "nan" for text in texts]).translate(plain).split()
     numbers = np.fromiter(map(float, numerals), float, len(texts))
-    for index in np.flatnonzero(~(np.abs(numbers) <= LARGEST))[:1]:
-        text = texts[index]
-        if not text:
-            problem = "is empty"
-        elif matches(text):
-            problem = f"is {text}, beyond the limit of ±{LARGEST:g}"
-        elif text.endswith("%"):
-            problem = f"is {text[:60]!r}, a percentage and not a number: format the column without the % sign"
-        elif is_number(text):
-            problem = f"is {text!r}, which is not a number with a decimal {_MARK_NAMES[mark]}"
+    for index in np.flatnonzero(~(np.abs(numbers) <= LARGEST)):
+        if (cell := cells[index]).casefold() in MISSING:
+            continue
+        if matches(texts[index]):
+            problem = f"is {cell}, beyond the limit of ±{LARGEST:g}"
+        elif is_amount(cell):
+            problem = f"is {cell!r}, which is not a number with a decimal {_MARK_NAMES[mark]}"
         else:
-            problem = f"is {text[:60]!r}, which is not a number"
+            problem = f"is {cell[:60]!r}, which is not a number"
         raise ValueError(f"{place(index)} {problem}")
-    return numbers
+    return np.where(percents, numbers / 100, numbers)
+
+
+def unit_of(cells: Sequence[str]) -> str:
+    """The unit of some cells that `read_numbers` has taken: a currency, "%", "truth", or none."""
+    return next((unit for cell in cells[:20] if (unit := _split(cell)[1])), "")
+
+
+def _split(cell: str) -> tuple[str, str]:
+    """A cell's numeral and unit. Accountants write a loss in brackets, and nothing as a dash."""
+    if cell[-1:].isdigit() and cell[0] in "0123456789":
+        return cell, ""
+    if truth := TRUTHS.get(cell.casefold()):
+        return truth, "truth"
+    found = _AMOUNT.fullmatch(cell)
+    if not found or bool(found["first"]) == bool(found["last"]):
+        return cell, ""
+    numeral = found["sign"] + found["body"].strip() + found["end"]
+    numeral = f"-{numeral[1:-1].strip()}" if numeral.startswith("(") and numeral.endswith(")") else numeral
+    return "0" if numeral == "-" else numeral, found["first"] or found["last"]
+
+
+def _require_one_unit(cells: Sequence[str], parts: list[tuple[str, str]], place: Callable[[int], str]) -> None:
+    """A bare number may stand beside amounts, but beside percentages only 0, and beside true and false only 0 or 1."""
+    first = next((index for index, (_, unit) in enumerate(parts) if unit), None)
+    if first is None:
+        return
+    unit = parts[first][1]
+    bare = {"%": ("0",), "truth": ("0", "1")}.get(unit)
+    for index, (numeral, own) in enumerate(parts):
+        if own != unit and (own or (bare and numeral not in bare and is_amount(numeral))):
+            raise ValueError(
+                f"{place(first)} is {cells[first]!r}, but {place(index)} is {cells[index]!r}: write the whole column in one unit"
+            )
 
 
 def _decimal_mark(texts: Sequence[str], place: Callable[[int], str], usual: str | None) -> str:

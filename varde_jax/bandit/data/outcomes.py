@@ -1,220 +1,184 @@
-"""Reading a CSV file of outcomes. `docs/real-data.md` describes the layouts."""
+"""From files to outcomes. `docs/files.md` describes what is read."""
 
-import csv
-import io
-import itertools
-import os
-import unicodedata
-import warnings
-from collections.abc import Mapping
-from operator import itemgetter
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from varde_jax.bandit.data.header import Header, Wanted, find_header, fold
-from varde_jax.bandit.data.numerals import is_number, read_numbers
-from varde_jax.bandit.live.standings import Totals
-from varde_jax.core import checks
+from varde_jax.bandit.data import words
+from varde_jax.bandit.data.doubt import Doubt, flag
+from varde_jax.bandit.data.model import MOST_OUTCOMES, Outcomes, Reading
+from varde_jax.bandit.data.names import clean_name, warn_of_lookalikes
+from varde_jax.bandit.data.numerals import unit_of
+from varde_jax.bandit.data.options import Options
+from varde_jax.bandit.data.layout import Layout, items_of, layout_of, pairs_by_position, refuse_pooling, settle_counts
+from varde_jax.bandit.data.readers import Entries, read_entries
+from varde_jax.bandit.data.sheet import Column, Sheet, groups, listed
+from varde_jax.bandit.data.totals import totals_in
 
-MOST_OUTCOMES = 2 * 10**9
-"""The most outcomes that a file may count, so that int32 can number them."""
+MOST_PAIRED = 10**8
+"""Arms times items."""
 
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
-
-
-class Outcomes(NamedTuple):
-    """What a file holds: entry i says that arm `arms[i]` gave `values[i]`, `counts[i]` times.
-
-    Attributes:
-        names: The arms, in order of first appearance.
-        pending: For each arm, its rows with no outcome yet, where those are allowed.
-    """
-
-    names: tuple[str, ...]
-    arms: np.ndarray
-    values: np.ndarray
-    counts: np.ndarray
-    pending: np.ndarray
-
-    def moments(self) -> Totals:
-        """Each arm's moments. An arm with no outcomes has zeros."""
-
-        def total(terms: np.ndarray | int) -> np.ndarray:
-            return np.bincount(self.arms, self.counts * terms, len(self.names))
-
-        # Sums about one of the arm's own values keep their digits, and leave a constant arm exactly so.
-        count, anchor = total(1), np.zeros(len(self.names))
-        anchor[self.arms] = self.values
-        offsets = self.values - anchor[self.arms]
-        shift = total(offsets) / np.maximum(count, 1)
-        deviations = offsets - shift[self.arms]
-        squares = deviations**2
-        return Totals(count.astype(np.int64), anchor + shift, total(squares), total(squares * deviations))
+_UNITS = {"%": "Percentages are read as shares: 12% is 0.12.", "truth": "True or yes is read as 1, and false or no as 0."}
 
 
-def read_outcomes(
-    path: str | os.PathLike[str],
-    *,
-    arm: str | None = None,
-    outcome: str | None = None,
-    count: str | None = None,
-    values: Mapping[str, float] | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    pending: bool = False,
-) -> Outcomes:
-    """Read a file. With `pending`, an empty outcome is one still awaited. The rest is as in `from_csv`."""
-    if not isinstance(path, str | os.PathLike):
-        raise ValueError(f"path must be the path of a CSV file, got {type(path).__name__}")
-    for name, heading in (("arm", arm), ("outcome", outcome), ("count", count)):
-        if heading is not None and not (isinstance(heading, str) and heading.strip()):
-            raise ValueError(f"{name} must be the heading of a column, got {heading!r}")
-    if delimiter is not None and not (isinstance(delimiter, str) and len(delimiter) == 1):
-        raise ValueError(f"delimiter must be one character, got {delimiter!r}")
-    if decimal is not None:
-        checks.choice("decimal", decimal, (".", ","))
-    worth = _check_values(values)
-    if worth and count and not outcome:
-        raise ValueError("count goes with a column of outcomes: with values, name that column too")
-    wanted = Wanted(arm, outcome, count, [] if outcome else list(worth))
+def read_outcomes(path: Any, *, pending: bool = False, **given: Any) -> Outcomes:
+    """With `pending`, an empty outcome is one still awaited. The rest is as in `from_csv`."""
+    from varde_jax.bandit.data.sources import read_sheet, sources_of  # here, since pandas is slow to import
+
+    options, sources = Options.checked(**given), sources_of(path)
     try:
-        text = _decode(Path(path), encoding)
-        header = find_header(text, wanted, delimiter)
-        return _parse(header, *_cells(text, header), worth, decimal, pending)
+        sheet, left_out = _rows_to_use(read_sheet(sources, options), options)
+        layout = layout_of(sheet, options)
+        settle_counts(layout, sheet, options)
+        entries = read_entries(sheet, layout, options.values)
+        refuse_pooling(layout, sheet, entries.values[0])
+        data = _gathered(sheet, layout, entries, options, pending, tuple(sources), left_out)
     except ValueError as error:
-        raise ValueError(f"{os.fspath(path)}: {error}") from None
+        raise ValueError(f"{', '.join(list(sources)[:3])}{', ...' * (len(sources) > 3)}: {error}") from None
+    warn_of_lookalikes(data.names)
+    return data
 
 
-def clean_name(name: str) -> str:
-    """An arm's name without stray spaces, and with its accents in one form."""
-    return unicodedata.normalize("NFC", name.strip())
+def _rows_to_use(sheet: Sheet, options: Options) -> tuple[Sheet, dict[str, int]]:
+    """The sheet less repeated headers, what the user filters out, and totals; and how many rows each of those were."""
+    left_out = {}
+
+    def keep(sheet: Sheet, rows: np.ndarray, reason: str) -> Sheet:
+        left_out[reason] = left_out.get(reason, 0) + int((~rows).sum())
+        return sheet.only(rows)
+
+    is_header = np.ones(len(sheet), bool)
+    for column in (each for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)] if not each.is_unnamed):
+        is_header &= is_header.any() and column.rows_where(lambda text: text.lstrip("\ufeff") == column.heading)  # noqa: B023
+    sheet = keep(sheet, ~is_header, "repeating the header")
+    for is_wanted, filters in ((True, options.where), (False, options.without)):
+        for heading, cells in filters.items():
+            matching = np.any([_matching(sheet.find(heading), cell) for cell in cells], axis=0)
+            sheet = keep(sheet, matching == is_wanted, "filtered out")
+    if not options.keep_totals:
+        sheet = keep(sheet, ~totals_in(sheet, layout_of(sheet, options)), "of totals")
+    return sheet, {reason: count for reason, count in left_out.items() if count}
 
 
-def _check_values(values: Mapping[str, float] | None) -> dict[str, float]:
-    if values is None:
-        return {}
-    if not isinstance(values, Mapping) or not values or not all(isinstance(key, str) for key in values):
-        raise ValueError(f'values must map names to numbers, as in {{"no": 0, "yes": 1}}, got {values!r}')
-    if len(set(map(fold, values))) < len(values):
-        raise ValueError(f"the names in values must differ by more than case and spacing, got {list(values)}")
-    return {key: checks.number(f"values[{key!r}]", value) for key, value in values.items()}
+def _matching(column: Column, cell: str) -> np.ndarray:
+    """The rows with exactly this cell or, if there are none, with it in another case or spacing."""
+    for form in (clean_name, words.fold, lambda text: text.rstrip("0").rstrip(".") if "." in text else text):
+        if (rows := column.rows_where(lambda text: form(text) == form(cell))).any():  # noqa: B023
+            return rows
+    raise ValueError(f"no row has {cell!r} as its {column!r}, which holds {listed(column.texts)}")
 
 
-def _decode(path: Path, encoding: str) -> str:
-    data = path.read_bytes()
-    try:
-        return data.decode(encoding).removeprefix("\ufeff")
-    except UnicodeError:
-        raise ValueError(
-            f"the file is not {encoding} text: save it as CSV in UTF-8, or set the encoding option, "
-            "for example to cp1252 or utf-16"
-        ) from None
-    except (LookupError, TypeError):
-        raise ValueError(f"encoding must name a text encoding, such as cp1252, got {encoding!r}") from None
-
-
-def _cells(text: str, header: Header) -> tuple[list[int], list[list[str]]]:
-    """The numbers of the rows that hold data, and their cells in each column that is read."""
-    columns = _columns(header)
-    lines = itertools.islice(io.StringIO(text, newline=""), header.lines, None)
-    # Strict, or a quote that is never closed would swallow the rows after it.
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    pick, width, row = itemgetter(*columns), len(header.headings), header.row
-    rows: list[int] = []
-    picked: list[str] = []
-    try:
-        for row, cells in enumerate(reader, header.row + 1):
-            if len(cells) != width:
-                if "".join(cells[width:]).strip():
-                    advice = ": a name or number with a comma needs quotes" * (header.delimiter == ",")
-                    raise ValueError(f"row {row} has more cells than the header's {width}{advice}")
-                cells += [""] * (width - len(cells))
-            if cells[header.arm].strip():
-                rows.append(row)
-                picked += pick(cells)
-            elif "".join(cells).strip():
-                raise ValueError(f"row {row}: {header.headings[header.arm]!r} is empty")
-    except csv.Error as error:
-        raise ValueError(f"row {row + 1} is not valid CSV ({error}): check its quotes") from None
-    return rows, [list(map(str.strip, picked[index :: len(columns)])) for index in range(len(columns))]
-
-
-def _columns(header: Header) -> list[int]:
-    return [header.arm, *([] if header.outcome is None else [header.outcome]), *header.counts]
-
-
-def _parse(
-    header: Header,
-    rows: list[int],
-    cells: list[list[str]],
-    worth: dict[str, float],
-    decimal: str | None,
-    allow_pending: bool,
+def _gathered(
+    sheet: Sheet, layout: Layout, entries: Entries, options: Options, pending: bool, files: tuple[str, ...], left_out: dict[str, int]
 ) -> Outcomes:
-    headings = [header.headings[column] for column in _columns(header)]
-    names, arms = _number_arms(cells[0], rows)
-    pending = np.zeros(len(names), np.int64)
-    if allow_pending and header.outcome is not None and not header.counts:
-        known = np.array([cell not in ("", "NA") for cell in cells[1]], bool)
-        pending, arms = np.bincount(arms[~known], minlength=len(names)), arms[known]
-        rows, cells = list(itertools.compress(rows, known)), [[], list(itertools.compress(cells[1], known))]
+    names, arms = _arms(sheet, layout)
+    arms, is_missing = np.broadcast_to(arms, entries.values.shape), np.isnan(entries.values)
+    is_plain = layout.roles.keys() <= {"outcome", "pair"} and not layout.tallies
+    is_absent = _absent(entries, is_missing, layout, pending and is_plain)
+    awaited = is_absent if pending and not layout.columns else np.zeros_like(is_absent)
+    is_missing &= ~is_absent
+    if not options.skip_missing:
+        for row, part in np.argwhere(is_missing.T)[:1]:
+            _refuse_missing(sheet, [entries.sources[part], *layout.roles.values()], row, is_plain and not layout.columns)
+    if "successes" in layout.roles or "trials" in layout.roles:
+        is_missing[1:] = False  # a row's failures and successes are missing together
+    missing = np.bincount(arms[is_missing], minlength=len(names))
+    if gone := int((np.isnan(entries.values) & ~awaited).all(axis=0).sum()):
+        left_out = left_out | {"with no outcome": gone}
 
-    labelled = bool(worth) and header.outcome is not None
-    first = 2 if labelled else 1
-
-    def place(index: int) -> str:
-        return f"row {rows[index % len(rows)]}: {headings[first + index // len(rows)]!r}"
-
-    if not worth and rows and cells[1][0][-1:] not in ("", "%") and not any(map(is_number, cells[1])):
-        raise ValueError(
-            f"{place(0)} is {cells[1][0][:60]!r}, which is not a number: to read words, name their column with the "
-            "outcome option, and say what each is worth with the values option"
-        )
-    texts = list(itertools.chain.from_iterable(cells[first:]))
-    numbers = read_numbers(texts, place, decimal=decimal, usual="." if header.delimiter == "," else None)
-    counted = len(texts) - len(header.counts) * len(rows)
-    counts = numbers[counted:] if header.counts else np.ones(len(rows))
-    for index in np.flatnonzero((counts < 0) | (counts % 1 != 0))[:1] + counted:
-        raise ValueError(f"{place(index)} is {texts[index]!r}, but a count is a whole number, 0 or more")
+    kept = (~np.isnan(entries.values) & (entries.counts > 0)).ravel()
+    values, counts = entries.values.ravel()[kept], entries.counts.ravel()[kept]
     if counts.sum() > MOST_OUTCOMES:
         raise ValueError(f"the file counts {counts.sum():,.0f} outcomes, and the limit is {MOST_OUTCOMES:,}")
+    item_names, items = _items(sheet, layout, options, len(names))
+    columns = {"arm": layout.arms, "outcomes": layout.columns, "counts": layout.tallies} | {role: [each] for role, each in layout.roles.items()}
+    used = [each for role in columns.values() for each in role]
+    reading = Reading(
+        files,
+        entries.description + ", paired by item" * bool(options.pair),
+        {role: tuple(each.heading for each in own) for role, own in columns.items() if own},
+        tuple(each.heading for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)] if each not in used),
+        len(sheet) - gone,
+        left_out,
+        {names[arm]: int(missing[arm]) for arm in np.flatnonzero(missing)},
+        tuple(_notes(sheet, layout, entries, options)),
+    )
+    return Outcomes(
+        names,
+        arms.ravel()[kept],
+        values,
+        counts.astype(np.int64),
+        np.bincount(arms[awaited], minlength=len(names)),
+        reading,
+        None if entries.squares is None else entries.squares.ravel()[kept],
+        None if items is None else np.broadcast_to(items, arms.shape).ravel()[kept],
+        item_names,
+    )
 
-    if header.outcome is None:
-        arms, values = np.tile(arms, len(worth)), np.repeat(list(worth.values()), len(rows))
+
+def _absent(entries: Entries, is_missing: np.ndarray, layout: Layout, pending: bool) -> np.ndarray:
+    """The cells that are no missing outcomes: those still awaited, and the empty end of an arm's column or row."""
+    if not is_missing.any() or not (pending or layout.columns):
+        return np.zeros_like(is_missing)
+    is_blank = np.array([each.rows_where(("", "NA" * pending).__contains__) for each in entries.sources])
+    if not layout.columns:
+        return is_blank
+    axis = 0 if layout.arms else 1
+    return np.flip(np.logical_and.accumulate(np.flip(is_blank, axis), axis), axis)
+
+
+def _refuse_missing(sheet: Sheet, columns: list[Column], row: int, may_be_awaited: bool) -> None:
+    cells = {column: column.texts[column.codes[row]] for column in columns}
+    column, cell = next((column, cell) for column, cell in cells.items() if cell.casefold() in words.MISSING)
+    readings = {"--skip-missing": "to leave out what is missing"} | ({"--pending": "if it is still awaited"} if may_be_awaited and cell in ("", "NA") else {})
+    raise Doubt(f"{sheet.place(row)}: {column!r} is " + (f"{cell!r}, which is not a number" if cell else "empty"), readings)
+
+
+def _arms(sheet: Sheet, layout: Layout) -> tuple[tuple[str, ...], np.ndarray]:
+    """The distinct names, and each entry's place among them."""
+    if not layout.arms:
+        return _distinct([each.heading for each in layout.columns], np.arange(len(layout.columns))[:, None])
+    names, codes = _labels(sheet, layout.arms)
+    if len(set(names)) < len(names):
+        raise ValueError(f"two combinations of {listed([each.heading for each in layout.arms])} give one name, since a cell has a /")
+    return _distinct(names, codes)
+
+
+def _items(sheet: Sheet, layout: Layout, options: Options, arms: int) -> tuple[tuple[str, ...], np.ndarray | None]:
+    if not options.pair:
+        return (), None
+    if not pairs_by_position(sheet, options):
+        names, items = _distinct(*_labels(sheet, [layout.roles["pair"]]))
+    elif layout.columns and options.pair == ("column" if layout.arms else "row"):
+        by_row = tuple(map(sheet.place, range(len(sheet)))), np.arange(len(sheet))
+        names, items = (tuple(each.heading for each in layout.columns), np.arange(len(layout.columns))[:, None]) if layout.arms else by_row
     else:
-        values = _look_up(cells[1], worth, rows, headings[1]) if labelled else numbers[:counted]
-    seen = counts > 0
-    return Outcomes(names, arms[seen], values[seen], counts[seen].astype(np.int64), pending)
+        sheet.find(options.pair)  # which says that there is none
+    if arms * len(names) > MOST_PAIRED:
+        raise ValueError(f"paired arms × items must be at most {MOST_PAIRED:,}, got {arms:,} × {len(names):,}")
+    return names, items
 
 
-def _number_arms(cells: list[str], rows: list[int]) -> tuple[tuple[str, ...], np.ndarray]:
-    """The distinct names, and each row's place among them."""
+def _labels(sheet: Sheet, columns: list[Column]) -> tuple[list[str], np.ndarray]:
+    for column in (each for each in columns if "" in each.texts):
+        raise ValueError(f"{sheet.place(int(np.argmax(column.codes == column.texts.index(''))))}: {column!r} is empty")
+    if len(columns) == 1:
+        return columns[0].texts, columns[0].codes
+    codes = groups(columns, len(sheet))
+    return ["/".join(each.texts[each.codes[row]] for each in columns) for row in np.unique(codes, return_index=True)[1]], codes
+
+
+def _distinct(names: list[str], codes: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
     places: dict[str, int] = {}
-    by_cell = {cell: places.setdefault(clean_name(cell), len(places)) for cell in dict.fromkeys(cells)}
-    if cells and fold(cells[-1]).rstrip(":") in _SUMMARIES and cells.count(cells[-1]) == 1:
-        raise ValueError(
-            f"row {rows[-1]}: {cells[-1]!r} looks like a summary of the rows above: delete it or, if it is an arm, "
-            "move it up"
-        )
-    spellings: dict[str, str] = {}
-    for name in places:
-        if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
-            warnings.warn(
-                f"{other!r} and {name!r} differ only in case or spacing, and are read as two arms",
-                stacklevel=5,
-            )
-            break
-    return tuple(places), np.fromiter(map(by_cell.__getitem__, cells), np.int64, len(cells))
+    merged = np.array([places.setdefault(clean_name(name), len(places)) for name in names], np.int64)
+    return tuple(places), merged[codes]
 
 
-def _look_up(labels: list[str], worth: dict[str, float], rows: list[int], heading: str) -> np.ndarray:
-    folded = {fold(label): value for label, value in worth.items()}
-    for label in dict.fromkeys(labels):
-        if fold(label) not in folded:
-            problem = f"{label!r}, which is not among the values {', '.join(worth)}" if label else "empty"
-            raise ValueError(f"row {rows[labels.index(label)]}: {heading!r} is {problem}")
-    by_label = {label: folded[fold(label)] for label in set(labels)}
-    return np.array([by_label[label] for label in labels], float)
+def _notes(sheet: Sheet, layout: Layout, entries: Entries, options: Options) -> list[str]:
+    units = {unit_of(each.texts) for each in entries.sources if not options.values} - {""}
+    if len(units) > 1:
+        raise ValueError(f"the columns of outcomes are in different units: {listed(sorted(units))}")
+    notes = [_UNITS.get(unit, f"Amounts are in {unit}.") for unit in units]
+    if not options.pair and (items := items_of(layout, sheet)):
+        notes.append(f"If the arms answered the same items, {flag('pair', items)} compares them item by item, which is sharper.")
+    return notes

@@ -1,0 +1,76 @@
+"""What headings and labels usually mean. All are as `fold` gives them."""
+
+import re
+import unicodedata
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(word.replace("-", " ") for word in text.split())
+
+
+SURE_ARMS = _words("arm variant variation treatment option alternative")
+LIKELY_ARMS = _words("model method algorithm prompt policy system condition design config strategy version candidate")
+VAGUE_ARMS = _words("group name label")
+ARMS = SURE_ARMS | LIKELY_ARMS | VAGUE_ARMS
+
+ARM_NAMES = _words("control baseline placebo standard original default current old new before after a b c d e")
+"""Headings that name one arm, whose outcomes are in that column."""
+
+OUTCOMES = _words("outcome reward result score value")
+MEASURES = OUTCOMES | _words(
+    "accuracy acc loss error f1 precision recall auc bleu latency time ms seconds cost price revenue profit sales yield "
+    "response return rating correct reading weight throughput"
+)
+MEANS = _words("mean average avg rate ctr")
+SUCCESSES = _words("successes conversions clicks wins hits passes purchases signups orders converted correct passed solved")
+FAILURES = _words("failures losses misses fails failed incorrect wrong")
+FREQUENCIES = _words("frequency freq")
+COUNTS = _words("count counts")
+SIZES = _words("n num total samples sample-size size nobs observations runs replicates")
+TRIALS = _words("trials attempts visitors impressions views users sessions sent games questions exposures patients")
+DEVIATIONS = _words("sd std stdev stddev std-dev st-dev standard-deviation std-deviation deviation sigma")
+STANDARD_ERRORS = _words("se sem stderr std-err std-error standard-error")
+VARIANCES = _words("var variance")
+
+ITEMS = _words(
+    "question item task seed fold example sample instance case problem dataset benchmark doc query user subject patient "
+    "participant customer block trial run replicate rep replication episode round id idx index row no qid"
+)
+DATES = _words("date day week month year timestamp datetime hour")
+METRICS = _words("metric measure measurement variable kpi unit units statistic stat indicator quantity split")
+
+TOTALS = _words("total totals grand-total subtotal sub-total overall gesamt summe")
+SUMMARIES = TOTALS | _words("all sum combined mean average avg median sd std stdev min max count n")
+"""Labels of a row that sums up others. Those that are not `TOTALS` may as well be arms."""
+
+FILE = "file"
+"""The heading of a column that is added to several files, with each row's file name."""
+
+MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "–", "—", "."))
+TRUTHS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), "1") | dict.fromkeys(
+    ("false", "no", "falsch", "faux", "falso"), "0"
+)
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d\d?/\d\d(\d\d)?|\d\d?[-.]\d\d?[-.]\d{{4}}|\d\d?[- ]{_MONTH}([- ]\d+)?"
+    rf"|{_MONTH}[- ]\d\d?(,? \d{{4}})?|\d{{4}}-\d\d|(19|20)\d\d[01]\d[0-3]\d|\d\d?:\d\d(:\d\d)?)([ T]\d\d?:.*)?",
+    re.IGNORECASE,
+)
+
+
+def fold(text: str) -> str:
+    """`text` without what people vary freely in a heading: case, spacing, and `_` or `-` for a space."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(re.sub(r"_|(?<=\w)-(?=\w)", " ", text).split())
+
+
+def says(heading: str, words: frozenset[str]) -> bool:
+    """Whether a heading is one of `words`, or starts or ends with one, as `score_sd` and `Model name` do."""
+    parts = re.findall(r"[^\W_]+", fold(heading))
+    return any(" ".join(parts[:size]) in words or " ".join(parts[-size:]) in words for size in (1, 2))
+
+
+def is_date(text: str) -> bool:
+    """Whether `text` is written as a date or a time of day is."""
+    return bool(_DATE.fullmatch(text))
