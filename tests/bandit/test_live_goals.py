@@ -102,7 +102,7 @@ def test_bounds_hold_a_rule_back_and_are_enforced():
     )
     live.tell(["a", "b"] * 50, [8, 10, 9, 11] * 25)
     assert not live.stopped
-    with pytest.raises(ValueError, match="within the stopping rule's bounds"):
+    with pytest.raises(ValueError, match="within the bounds"):
         live.tell("a", 201)
     live.tell(["b"] * 100, [200] * 100)
     assert live.stopped and live.standings().answer == ("a",)

@@ -10,6 +10,7 @@ from varde_jax.bandit.data.replay import from_csv
 from varde_jax.bandit.drawn import drawn
 from varde_jax.bandit.goals import Goal, above, good, top
 from varde_jax.bandit.live.experiment import Live
+from varde_jax.bandit.live.paired import Paired
 from varde_jax.bandit.method import Arms, IndexMethod, Method, Pull, as_run
 from varde_jax.bandit.methods.aoap import aoap
 from varde_jax.bandit.methods.apt import apt
@@ -20,6 +21,7 @@ from varde_jax.bandit.methods.knowledge_gradient import knowledge_gradient
 from varde_jax.bandit.methods.lucb import kl_lucb, lucb
 from varde_jax.bandit.methods.ocba import ocba
 from varde_jax.bandit.methods.ocba_m import ocba_m
+from varde_jax.bandit.methods.paired_varde import paired_varde
 from varde_jax.bandit.methods.sar import sar
 from varde_jax.bandit.methods.sequential_halving import sequential_halving
 from varde_jax.bandit.methods.sh_var import sh_ada_var, sh_var
@@ -45,6 +47,7 @@ __all__ = [
     "IndexMethod",
     "Live",
     "Method",
+    "Paired",
     "Pull",
     "Sides",
     "above",
@@ -70,6 +73,7 @@ __all__ = [
     "lucb",
     "ocba",
     "ocba_m",
+    "paired_varde",
     "per_arm",
     "rare_error",
     "sar",

@@ -237,8 +237,7 @@ def pull(run: BanditRun, setup: Setup, step: Array, progress: Progress) -> Progr
     arm = jnp.clip(choice, 0, arms.size - 1)
     label = table.read(setup.labels, arm) if run.method.relabel else arm
     before = table.read(arms.moments, arm)
-    # Keyed by arm and pull, so every method sees the same rewards from each arm.
-    noise = setup.rewards.at(label, before.count)
+    noise = run.problem.noise(setup.rewards, label, before.count)
     reward = run.admitted(run.problem.sample(label, noise))
     outcomes = run.problem.with_outcome(progress.outcomes, label, noise) if run.counts_outcomes else None
     moments, method = learn(run.method, progress.method, arms, arm, before, reward)

@@ -3,31 +3,28 @@
 import argparse
 import inspect
 import json
-import math
 import sys
 import warnings
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from varde_jax import bandit
 from varde_jax.bandit.live.experiment import MOST_AT_ONCE
-from varde_jax.bandit.live.standings import Standing, Standings
 from varde_jax.cli import reading
 from varde_jax.core import checks
+from varde_jax.core.files import replacing
 from varde_jax.experiment.file import constructors, load
-from varde_jax.report.tables import format_text
+from varde_jax.report.advice import Advice
 
-_LISTED = 20
-"""The table lists this many of the best arms, and any other that is to be sampled."""
+_FIGURES = ".png", ".pdf", ".svg"
 
 
 def register(commands: Any) -> None:
     """Add the command to an argparse set of sub-commands."""
-    about = "say what to sample next and which arm leads, from a CSV file of outcomes, which is only read"
+    about = "say what to sample next and which arm leads, from files of outcomes, which are only read"
     parser = commands.add_parser("next", help=about, description=about)
     add = parser.add_argument
-    add("file", type=Path, help="the outcomes so far, with a header such as arm,outcome")
+    add("file", nargs="+", type=Path, help="the outcomes so far: CSV, TSV, JSON Lines, Parquet or Excel")
     add("--batch", type=int, default=1, metavar="N", help="how many samples to plan (default: 1)")
     add("--add", nargs="+", action="extend", default=[], metavar="NAME", help="arms not yet in the file")
     add("--budget", type=int, metavar="N", help="all the samples you can afford, those in the file included")
@@ -39,30 +36,80 @@ def register(commands: Any) -> None:
     )
     add("--seed", type=int, default=0, metavar="N", help="it breaks ties (default: 0)")
     add("--json", action="store_true", help="print JSON, with every arm")
+    add("--plot", type=Path, metavar="FILE", help="draw the arms with their intervals, as .png, .pdf or .svg")
+    add(
+        "--delta",
+        type=_number,
+        default=0.05,
+        metavar="D",
+        help="the chance of a wrong stop to allow (default: 0.05)",
+    )
+    add(
+        "--bounds",
+        type=_number,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="the least and largest possible outcome, for a stop that assumes no more",
+    )
+    goal = parser.add_argument_group("in place of the best arm").add_mutually_exclusive_group().add_argument
+    goal("--top", type=int, metavar="M", help="find the best M arms")
+    goal("--good", type=_number, metavar="EPSILON", help="find any arm within this of the best")
+    goal("--above", type=_number, metavar="THRESHOLD", help="find the arms whose means are above this")
     reading.add_arguments(parser)
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:
     batch = checks.integer("--batch", options.batch, low=1, high=MOST_AT_ONCE)
+    delta = checks.strict_probability("--delta", options.delta)
+    if options.plot and options.plot.suffix.lower() not in _FIGURES:
+        raise ValueError(f"--plot must name a file that ends in {', '.join(_FIGURES)}, got {options.plot}")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        live = bandit.Live.from_csv(
-            options.file,
-            _method(options.method, options.file.parent),
-            **{name: getattr(options, name) for name in ("add", "pending", "budget", "seed")},
-            **reading.keywords(options),
-        )
+        experiment = _experiment(options)
     for warning in caught:
         print(f"varde: warning: {warning.message}", file=sys.stderr)
-    standings = live.standings()
-    asked = live.ask(min(batch, live.available))
-    if options.json:
-        arms = [arm._asdict() for arm in standings.arms]
-        result = {"next": asked, "leader": standings.leader, "confidence": standings.confidence, "arms": arms}
-        print(json.dumps(result, allow_nan=False))
+
+    standings, may_stop, items = experiment.standings(), experiment.may_stop(delta), None
+    if isinstance(experiment, bandit.Paired):
+        tasks = experiment.ask(batch)
+        arms, items = [arm for arm, _ in tasks], [item for _, item in tasks]
     else:
-        print(_report(standings, asked, batch, options.better))
+        arms = experiment.ask(min(batch, experiment.available))
+    assert experiment.reading
+    normal = (
+        "normal differences"
+        if options.pair
+        else "normal outcomes, with no rare large ones (else give --bounds)"
+    )
+    assumption = "" if options.bounds or experiment.reading.is_binary else normal
+    advice = Advice(
+        experiment.reading, standings, arms, items, batch, options.better, delta, may_stop, assumption
+    )
+    if options.plot:
+        with replacing(options.plot) as file:
+            advice.figure().savefig(file, format=options.plot.suffix[1:].lower(), dpi=160)
+    print(json.dumps(advice.as_data(), allow_nan=False) if options.json else advice)
+
+
+def _experiment(options: argparse.Namespace) -> bandit.Live | bandit.Paired:
+    goals = {bandit.top: options.top, bandit.good: options.good, bandit.above: options.above}
+    goal = next((make(value) for make, value in goals.items() if value is not None), None)  # type: ignore[operator]
+    given = {name: getattr(options, name) for name in ("add", "budget", "bounds", "seed")} | reading.keywords(
+        options
+    )
+    if not options.pair:
+        method = _method(options.method, options.file[0].parent)
+        return bandit.Live.from_csv(options.file, method, goal=goal, pending=options.pending, **given)
+    if options.method or options.pending:
+        raise ValueError(
+            "--pair has a method of its own, and no --pending: leave rows with no outcome out by --skip-missing"
+        )
+    return bandit.Paired.from_csv(options.file, goal=goal, **given)
+
+
+def _number(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
 def _method(name: str | None, folder: Path) -> bandit.Method | None:
@@ -84,47 +131,3 @@ def _method(name: str | None, folder: Path) -> bandit.Method | None:
         if all(each.default is not each.empty for each in inspect.signature(make).parameters.values())
     }
     return known[checks.choice("--method", name, known)]()
-
-
-def _report(standings: Standings, asked: list[str], batch: int, better: str) -> str:
-    plan = Counter(asked)
-    if not asked:
-        advice = "Sample nothing more: the budget is spent."
-    elif batch == 1:
-        advice = f"Sample next: {_shown(asked[0])}"
-    else:
-        advice = "Sample next: " + ", ".join(
-            f"{_shown(name)} ({times:,})" for name, times in plan.most_common()
-        )
-        advice += f"\nThe budget leaves {len(asked):,} of the {batch:,} asked for." * (len(asked) < batch)
-
-    listed = [arm for place, arm in enumerate(standings.arms) if place < _LISTED or arm.name in plan]
-    digits = _decimals(listed)
-    rows = [
-        [
-            _shown(arm.name),
-            f"{arm.count:,}",
-            *("" if value is None else f"{value:z.{digits}f}" for value in (arm.mean, arm.stderr)),
-            *(f"{times:,}" if times else "" for times in (arm.pending, plan[arm.name])),
-        ]
-        for arm in listed
-    ]
-    header = ["arm", "outcomes", "mean", "std. error", "pending", "next"]
-    if not any(arm.pending for arm in listed):
-        header, *rows = ([*row[:4], row[5]] for row in (header, *rows))
-    total, hidden = sum(arm.count for arm in standings.arms), len(standings.arms) - len(listed)
-    note = f"{total:,} outcomes of {len(standings.arms):,} arms; {better} is better."
-    note += f" {hidden:,} more arms are in --json." * bool(hidden)
-    return "\n".join([advice, str(standings), "", format_text(header, rows), "", note])
-
-
-def _decimals(arms: list[Standing]) -> int:
-    """Enough to show two digits of the least standard error, or else six of the largest mean."""
-    errors = [arm.stderr for arm in arms if arm.stderr]
-    size = min(errors) if errors else max((abs(arm.mean or 0) for arm in arms), default=0) / 1e4
-    return min(max(1 - math.floor(math.log10(size)), 0), 17) if size else 0
-
-
-def _shown(name: str) -> str:
-    """A name as it is, unless it has a line break or a character that a terminal would act on."""
-    return name if name.isprintable() else repr(name)

@@ -1,23 +1,60 @@
-"""The flags that say how to read a CSV file of outcomes."""
+"""The flags that say how to read files of outcomes."""
 
 import argparse
+import dataclasses
 from typing import Any
+
+from varde_jax.bandit.data.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags, as a group."""
     add = parser.add_argument_group("reading a file of outcomes").add_argument
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     add("--better", choices=("larger", "smaller"), default="larger", help="which outcomes (default: larger)")
-    add("--arm", metavar="HEADING", help="the column of the arms' names")
-    add("--outcome", metavar="HEADING", help="the column of outcomes")
-    add("--count", metavar="HEADING", help="the column that says how often a row's outcome occurred")
+    add(
+        "--arm",
+        action="append",
+        metavar="HEADING",
+        help="the column of the arms' names; repeat it if several name an arm",
+    )
+    add("--outcome", metavar="HEADING", help="the column of outcomes, of means, or with --trials of rates")
+    add(
+        "--count",
+        metavar="HEADING",
+        help="the column of how often a row's outcome occurred, or of a mean's outcomes",
+    )
     add(
         "--values",
-        nargs="+",
-        action="extend",
+        **several,
         metavar="NAME=VALUE",
-        help="what each column of counts is worth or, with --outcome, each word in that column",
+        help="what each column of counts is worth or, with --outcome, each word",
     )
+    add("--successes", metavar="HEADING", help="the column of numbers of successes")
+    add("--trials", metavar="HEADING", help="the column of the trials that they are out of")
+    add("--deviation", metavar="HEADING", help="the column of each mean's standard deviation")
+    add("--stderr", metavar="HEADING", help="or of each mean's standard error")
+    add(
+        "--columns",
+        **several,
+        metavar="HEADING",
+        help="columns that are each an arm or, with --arm, each an outcome",
+    )
+    add(
+        "--pair",
+        metavar="HEADING",
+        help="the column of the items that all arms answer; with --columns, also row or column",
+    )
+    add("--where", action="append", metavar="HEADING=CELL", help="read only the rows with this cell")
+    add("--without", action="append", metavar="HEADING=CELL", help="leave out the rows with this cell")
+    add("--ignore", action="append", metavar="HEADING", help="a column to take no notice of")
+    add("--keep-totals", action="store_true", help="take a row such as Total or All as it stands")
+    add(
+        "--skip-missing",
+        action="store_true",
+        help="leave out outcomes that are empty, NaN or n/a, and count them",
+    )
+    add("--sheet", metavar="NAME", help="which of a workbook's sheets")
     add("--delimiter", metavar="CHARACTER", help="by default a comma, semicolon, tab or |, as in the header")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or ,")
     add("--encoding", default="utf-8", help="the text encoding (default: utf-8)")
@@ -25,11 +62,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def keywords(options: argparse.Namespace) -> dict[str, Any]:
     """The flags as arguments of `bandit.from_csv`."""
-    passed = ("better", "arm", "outcome", "count", "decimal", "encoding")
-    return {name: getattr(options, name) for name in passed} | {
+    return {field.name: getattr(options, field.name) for field in dataclasses.fields(Options)} | {
+        "better": options.better,
         "values": _values(options.values),
+        "where": _cells("--where", options.where),
+        "without": _cells("--without", options.without),
         "delimiter": "\t" if options.delimiter == r"\t" else options.delimiter,
     }
+
+
+def _cells(flag: str, pairs: list[str] | None) -> dict[str, list[str]]:
+    cells: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        heading, equals, cell = pair.partition("=")
+        if not (heading and equals):
+            raise ValueError(f"{flag} takes a heading and a cell, as in metric=accuracy, got {pair!r}")
+        cells.setdefault(heading, []).append(cell)
+    return cells
 
 
 def _values(pairs: list[str] | None) -> dict[str, float] | None:

@@ -24,11 +24,12 @@ def record_text(record: Any) -> str:
 
 
 def stated_fields(record: Any) -> list[dataclasses.Field[Any]]:
-    """A dataclass's fields, less those marked `added` that hold the class of their default, which has no settings."""
+    """A dataclass's fields, less remarks, and those marked `added` that hold the class of their default, which has no settings."""
     return [
         field
         for field in dataclasses.fields(record)
-        if not (field.metadata.get("added") and type(getattr(record, field.name)) is type(field.default))
+        if not field.metadata.get("remark")
+        and not (field.metadata.get("added") and type(getattr(record, field.name)) is type(field.default))
     ]
 
 

@@ -31,6 +31,11 @@ def added(*, default: Any, kw_only: bool = False) -> Any:
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"added": True})
 
 
+def remark(*, default: Any = None, kw_only: bool = True) -> Any:
+    """Mark a field that only informs a user. It is not traced, described or printed."""
+    return dataclasses.field(default=default, kw_only=kw_only, metadata={"static": True, "remark": True})
+
+
 def promise() -> Any:
     """Mark a field as a chance that a method promises to keep, and which `tune` therefore leaves alone."""
     return dataclasses.field(metadata={"range": "chance", "promise": True})
@@ -42,7 +47,7 @@ def undefined(instance: object, function: str) -> NotImplementedError:
 
 
 @dataclass_transform(
-    frozen_default=True, eq_default=False, field_specifiers=(static, scale, chance, added, promise)
+    frozen_default=True, eq_default=False, field_specifiers=(static, scale, chance, added, promise, remark)
 )
 class Pytree:
     """Base class that makes each subclass a frozen dataclass and a JAX pytree.

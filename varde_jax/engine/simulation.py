@@ -102,7 +102,7 @@ def simulate(
     return result
 
 
-def progress_bar(total: float, shown: bool, **options: Any) -> tqdm:
+def progress_bar(total: float | None, shown: bool, **options: Any) -> tqdm:
     """A bar that appears after three seconds, on the first process only, and goes when the work is done."""
     hidden = not shown or jax.process_index() > 0
     return tqdm(total=total, delay=3, mininterval=0.5, leave=False, disable=hidden, **options)

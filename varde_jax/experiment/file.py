@@ -128,14 +128,13 @@ def _reading_in(folder: Path, read: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(read)
     def read_there(path: Any, **options: Any) -> Any:
-        if not isinstance(path, str):
-            raise ValueError(f"path must be text, got {path!r}")
-        file = folder / Path(path).expanduser()
+        if not all(isinstance(each, str) for each in checks.items("path", path)):
+            raise ValueError(f"path must be text, or a list of texts, got {path!r}")
         try:
-            return read(file, **options)
+            return read([folder / Path(each).expanduser() for each in checks.items("path", path)], **options)
         except OSError as error:
             raise ValueError(
-                f"cannot read {file}: {error.strerror} (a path starts at the experiment file's folder)"
+                f"cannot read {error.filename}: {error.strerror} (a path starts at the experiment file's folder)"
             ) from None
 
     return read_there

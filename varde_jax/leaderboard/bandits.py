@@ -62,7 +62,8 @@ def informed(
 
 def entry(problem: Bandit, budget: int, runs: int) -> Entry:
     """A bandit's entry, with the informed methods."""
-    return Entry(problem, budget, runs, informed(problem, budget))
+    paired: dict[str, bandit.Method] = {"paired_varde": bandit.paired_varde()} if problem.is_paired else {}
+    return Entry(problem, budget, runs, informed(problem, budget) | paired)
 
 
 def replayed(problem: Bandit, budget: int | None) -> Entry:

@@ -10,7 +10,10 @@ class Doubt(ValueError):
     """What is unclear, and for each reading the flags that choose it and what it means."""
 
     def __init__(self, cause: str, readings: dict[str, str]) -> None:
-        shown = [f"`{flags}`{f' {meaning}' if meaning else ''}" for flags, meaning in list(readings.items())[:_MOST]]
+        shown = [
+            f"`{flags}`{f' {meaning}' if meaning else ''}"
+            for flags, meaning in list(readings.items())[:_MOST]
+        ]
         super().__init__(f"{cause}. Give {', or '.join(shown)}{', or the like' * (len(readings) > _MOST)}")
 
 

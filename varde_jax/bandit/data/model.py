@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varde_jax.bandit.live.standings import Totals
+from varde_jax.bandit.data.totals import Totals
 
 MOST_OUTCOMES = 2 * 10**9
 """The most outcomes that a file may count, so that int32 can number them."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reading:
     """How outcomes were read. Printing it says so in sentences.
 
@@ -21,6 +21,7 @@ class Reading:
         columns: The headings that were read, by their roles.
         unread: The other headings.
         rows: The rows that were used.
+        is_binary: Whether every outcome is 0 or 1.
         left_out: The number of other rows, by the reason. Empty rows and those above the header are not counted.
         missing: For each arm that has any, its missing outcomes.
         notes: How amounts were read, and whether the outcomes seem to be paired.
@@ -31,6 +32,7 @@ class Reading:
     columns: dict[str, tuple[str, ...]]
     unread: tuple[str, ...]
     rows: int
+    is_binary: bool
     left_out: dict[str, int] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -39,7 +41,9 @@ class Reading:
         def some(texts: list[str]) -> str:
             return ", ".join(texts[:8]) + f" and {len(texts) - 8:,} more" * (len(texts) > 8)
 
-        roles = "; ".join(f"{role} {some(list(map(repr, headings)))}" for role, headings in self.columns.items())
+        roles = "; ".join(
+            f"{role} {some(list(map(repr, headings)))}" for role, headings in self.columns.items()
+        )
         left_out = ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.items()) or "none"
         lines = [
             f"Read {some(list(self.files))} as {self.layout}.",
@@ -47,7 +51,9 @@ class Reading:
             f"Rows: {self.rows:,} used; left out: {left_out}.",
         ]
         if self.missing:
-            lines.append(f"Missing outcomes: {some([f'{count:,} of {name!r}' for name, count in self.missing.items()])}.")
+            lines.append(
+                f"Missing outcomes: {some([f'{count:,} of {name!r}' for name, count in self.missing.items()])}."
+            )
         return "\n".join([*lines, *self.notes])
 
 
@@ -71,11 +77,6 @@ class Outcomes(NamedTuple):
     items: np.ndarray | None = None
     item_names: tuple[str, ...] = ()
 
-    @property
-    def is_binary(self) -> bool:
-        """Whether every outcome is 0 or 1."""
-        return self.squares is None and bool(np.isin(self.values, (0, 1)).all())
-
     def moments(self) -> Totals:
         """Each arm's moments. An arm with no outcomes has zeros, and a summary counts as having no skew of its own."""
 
@@ -89,12 +90,19 @@ class Outcomes(NamedTuple):
         shift = total(self.counts * offsets) / np.maximum(count, 1)
         deviations, within = offsets - shift[self.arms], 0 if self.squares is None else self.squares
         squares = self.counts * deviations**2
-        return Totals(count.astype(np.int64), anchor + shift, total(squares + within), total((squares + 3 * within) * deviations))
+        return Totals(
+            count.astype(np.int64),
+            anchor + shift,
+            total(squares + within),
+            total((squares + 3 * within) * deviations),
+        )
 
     def by_item(self) -> np.ndarray:
         """Each arm's mean on each item, [arms, items], and NaN where it has none."""
         assert self.items is not None
         shape = len(self.names), len(self.item_names)
         cells = np.ravel_multi_index((self.arms, self.items), shape)
-        sums, counts = (np.bincount(cells, each, np.prod(shape)) for each in (self.counts * self.values, self.counts))
+        sums, counts = (
+            np.bincount(cells, each, np.prod(shape)) for each in (self.counts * self.values, self.counts)
+        )
         return (sums / np.where(counts > 0, counts, np.nan)).reshape(shape)

@@ -28,8 +28,12 @@ _PLAIN = {
 }
 
 
-_UNIT = r"%|[A-Z]{0,2}[$€£¥₹₩₽₺₪฿₫₴₦]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|CZK|BRL|MXN|kr\.?|zł|Kč"
-_AMOUNT = re.compile(rf"(?P<sign>[-+−(]?)\s*(?P<first>{_UNIT})?\s*(?P<body>[-+−(]?[\d.,{_BLANKS}eE+-]*?\)?)\s*(?P<last>{_UNIT})?(?P<end>\)?)")
+_UNIT = (
+    r"%|[A-Z]{0,2}[$€£¥₹₩₽₺₪฿₫₴₦]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|CZK|BRL|MXN|kr\.?|zł|Kč"
+)
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+−(]?)\s*(?P<first>{_UNIT})?\s*(?P<body>[-+−(]?[\d.,{_BLANKS}eE+-]*?\)?)\s*(?P<last>{_UNIT})?(?P<end>\)?)"
+)
 _PLAINEST = re.compile(r"[-+.\deE\n]*", re.ASCII)
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
@@ -41,7 +45,11 @@ def is_amount(text: str) -> bool:
 
 
 def read_numbers(
-    columns: Sequence[tuple[Sequence[str], bool]], place: Callable[[int], str], *, decimal: str | None, usual: str | None
+    columns: Sequence[tuple[Sequence[str], bool]],
+    place: Callable[[int], str],
+    *,
+    decimal: str | None,
+    usual: str | None,
 ) -> np.ndarray:
     """The numbers in the stripped cells of some columns, one after another, and NaN for a missing one.
 
@@ -70,8 +78,14 @@ def read_numbers(
         _require_one_unit(column, parts, lambda index: place(len(texts) + index))
         percents += [unit == "%" for _, unit in parts]
         # No count, and hardly a price, has three decimals.
-        are_whole = usual == "." and decimal != "," and (are_counts or any(unit in "$£¥" for _, unit in parts if unit))
-        texts += [text.replace(",", "") if are_whole and _GROUPED.fullmatch(text) else text for text, _ in parts]
+        are_whole = (
+            usual == "."
+            and decimal != ","
+            and (are_counts or any(unit in "$£¥" for _, unit in parts if unit))
+        )
+        texts += [
+            text.replace(",", "") if are_whole and _GROUPED.fullmatch(text) else text for text, _ in parts
+        ]
 
     mark = decimal or _decimal_mark(texts, place, usual)
     matches, plain = _GRAMMARS[mark].fullmatch, _PLAIN[mark]
@@ -110,7 +124,9 @@ def _split(cell: str) -> tuple[str, str]:
     return "0" if numeral == "-" else numeral, found["first"] or found["last"]
 
 
-def _require_one_unit(cells: Sequence[str], parts: list[tuple[str, str]], place: Callable[[int], str]) -> None:
+def _require_one_unit(
+    cells: Sequence[str], parts: list[tuple[str, str]], place: Callable[[int], str]
+) -> None:
     """A bare number may stand beside amounts, but beside percentages only 0, and beside true and false only 0 or 1."""
     first = next((index for index, (_, unit) in enumerate(parts) if unit), None)
     if first is None:

@@ -38,7 +38,11 @@ class Options:
     def checked(cls, **given: Any) -> Self:
         """From a user's arguments, of which None means that it was not given."""
         names = [field.name for field in dataclasses.fields(cls)]
-        given = {checks.choice("each option", name, names): value for name, value in given.items() if value is not None}
+        given = {
+            checks.choice("each option", name, names): value
+            for name, value in given.items()
+            if value is not None
+        }
         for name, value in given.items():
             if name in (*_HEADINGS, *_LISTS):
                 headings = tuple(checks.items(name, value)) if name in _LISTS else (value,)
@@ -47,11 +51,17 @@ class Options:
                 given[name] = headings if name in _LISTS else value
             elif name in _FILTERS:
                 if not isinstance(value, Mapping):
-                    raise ValueError(f'{name} must map headings to cells, as in {{"metric": "accuracy"}}, got {value!r}')
-                given[name] = {str(key): tuple(map(str, checks.items(name, cells))) for key, cells in value.items()}
+                    raise ValueError(
+                        f'{name} must map headings to cells, as in {{"metric": "accuracy"}}, got {value!r}'
+                    )
+                given[name] = {
+                    str(key): tuple(map(str, checks.items(name, cells))) for key, cells in value.items()
+                }
             elif name in ("keep_totals", "skip_missing"):
                 checks.flag(name, value)
-        if "delimiter" in given and not (isinstance(given["delimiter"], str) and len(given["delimiter"]) == 1):
+        if "delimiter" in given and not (
+            isinstance(given["delimiter"], str) and len(given["delimiter"]) == 1
+        ):
             raise ValueError(f"delimiter must be one character, got {given['delimiter']!r}")
         if "decimal" in given:
             checks.choice("decimal", given["decimal"], (".", ","))
@@ -66,7 +76,9 @@ class Options:
         """All the headings that are named, folded."""
         single = (getattr(self, name) for name in _HEADINGS)
         tallies = () if self.outcome or self.columns else self.values
-        return set(map(fold, filter(None, [*single, *self.arm, *self.columns, *self.where, *self.without, *tallies])))
+        return set(
+            map(fold, filter(None, [*single, *self.arm, *self.columns, *self.where, *self.without, *tallies]))
+        )
 
     def _refuse_clashes(self) -> None:
         if self.values and self.count and not self.outcome:

@@ -6,19 +6,29 @@ import numpy as np
 
 from varde_jax.bandit.data import words
 from varde_jax.bandit.data.doubt import Doubt, flag
+from varde_jax.bandit.data.layout import (
+    Layout,
+    items_of,
+    layout_of,
+    pairs_by_position,
+    refuse_pooling,
+    settle_counts,
+)
 from varde_jax.bandit.data.model import MOST_OUTCOMES, Outcomes, Reading
 from varde_jax.bandit.data.names import clean_name, warn_of_lookalikes
 from varde_jax.bandit.data.numerals import unit_of
 from varde_jax.bandit.data.options import Options
-from varde_jax.bandit.data.layout import Layout, items_of, layout_of, pairs_by_position, refuse_pooling, settle_counts
 from varde_jax.bandit.data.readers import Entries, read_entries
 from varde_jax.bandit.data.sheet import Column, Sheet, groups, listed
-from varde_jax.bandit.data.totals import totals_in
+from varde_jax.bandit.data.total_rows import totals_in
 
 MOST_PAIRED = 10**8
 """Arms times items."""
 
-_UNITS = {"%": "Percentages are read as shares: 12% is 0.12.", "truth": "True or yes is read as 1, and false or no as 0."}
+_UNITS = {
+    "%": "Percentages are read as shares: 12% is 0.12.",
+    "truth": "True or yes is read as 1, and false or no as 0.",
+}
 
 
 def read_outcomes(path: Any, *, pending: bool = False, **given: Any) -> Outcomes:
@@ -48,8 +58,12 @@ def _rows_to_use(sheet: Sheet, options: Options) -> tuple[Sheet, dict[str, int]]
         return sheet.only(rows)
 
     is_header = np.ones(len(sheet), bool)
-    for column in (each for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)] if not each.is_unnamed):
-        is_header &= is_header.any() and column.rows_where(lambda text: text.lstrip("\ufeff") == column.heading)  # noqa: B023
+    for column in (
+        each for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)] if not each.is_unnamed
+    ):
+        is_header &= is_header.any() and column.rows_where(
+            lambda text: text.lstrip("\ufeff") == column.heading
+        )  # noqa: B023
     sheet = keep(sheet, ~is_header, "repeating the header")
     for is_wanted, filters in ((True, options.where), (False, options.without)):
         for heading, cells in filters.items():
@@ -69,7 +83,13 @@ def _matching(column: Column, cell: str) -> np.ndarray:
 
 
 def _gathered(
-    sheet: Sheet, layout: Layout, entries: Entries, options: Options, pending: bool, files: tuple[str, ...], left_out: dict[str, int]
+    sheet: Sheet,
+    layout: Layout,
+    entries: Entries,
+    options: Options,
+    pending: bool,
+    files: tuple[str, ...],
+    left_out: dict[str, int],
 ) -> Outcomes:
     names, arms = _arms(sheet, layout)
     arms, is_missing = np.broadcast_to(arms, entries.values.shape), np.isnan(entries.values)
@@ -79,7 +99,9 @@ def _gathered(
     is_missing &= ~is_absent
     if not options.skip_missing:
         for row, part in np.argwhere(is_missing.T)[:1]:
-            _refuse_missing(sheet, [entries.sources[part], *layout.roles.values()], row, is_plain and not layout.columns)
+            _refuse_missing(
+                sheet, [entries.sources[part], *layout.roles.values()], row, is_plain and not layout.columns
+            )
     if "successes" in layout.roles or "trials" in layout.roles:
         is_missing[1:] = False  # a row's failures and successes are missing together
     missing = np.bincount(arms[is_missing], minlength=len(names))
@@ -91,14 +113,21 @@ def _gathered(
     if counts.sum() > MOST_OUTCOMES:
         raise ValueError(f"the file counts {counts.sum():,.0f} outcomes, and the limit is {MOST_OUTCOMES:,}")
     item_names, items = _items(sheet, layout, options, len(names))
-    columns = {"arm": layout.arms, "outcomes": layout.columns, "counts": layout.tallies} | {role: [each] for role, each in layout.roles.items()}
+    columns = {"arm": layout.arms, "outcomes": layout.columns, "counts": layout.tallies} | {
+        role: [each] for role, each in layout.roles.items()
+    }
     used = [each for role in columns.values() for each in role]
     reading = Reading(
         files,
         entries.description + ", paired by item" * bool(options.pair),
         {role: tuple(each.heading for each in own) for role, own in columns.items() if own},
-        tuple(each.heading for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)] if each not in used),
+        tuple(
+            each.heading
+            for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)]
+            if each not in used
+        ),
         len(sheet) - gone,
+        entries.squares is None and bool(np.isin(values, (0, 1)).all()),
         left_out,
         {names[arm]: int(missing[arm]) for arm in np.flatnonzero(missing)},
         tuple(_notes(sheet, layout, entries, options)),
@@ -130,8 +159,13 @@ def _absent(entries: Entries, is_missing: np.ndarray, layout: Layout, pending: b
 def _refuse_missing(sheet: Sheet, columns: list[Column], row: int, may_be_awaited: bool) -> None:
     cells = {column: column.texts[column.codes[row]] for column in columns}
     column, cell = next((column, cell) for column, cell in cells.items() if cell.casefold() in words.MISSING)
-    readings = {"--skip-missing": "to leave out what is missing"} | ({"--pending": "if it is still awaited"} if may_be_awaited and cell in ("", "NA") else {})
-    raise Doubt(f"{sheet.place(row)}: {column!r} is " + (f"{cell!r}, which is not a number" if cell else "empty"), readings)
+    readings = {"--skip-missing": "to leave out what is missing"} | (
+        {"--pending": "if it is still awaited"} if may_be_awaited and cell in ("", "NA") else {}
+    )
+    raise Doubt(
+        f"{sheet.place(row)}: {column!r} is " + (f"{cell!r}, which is not a number" if cell else "empty"),
+        readings,
+    )
 
 
 def _arms(sheet: Sheet, layout: Layout) -> tuple[tuple[str, ...], np.ndarray]:
@@ -140,32 +174,47 @@ def _arms(sheet: Sheet, layout: Layout) -> tuple[tuple[str, ...], np.ndarray]:
         return _distinct([each.heading for each in layout.columns], np.arange(len(layout.columns))[:, None])
     names, codes = _labels(sheet, layout.arms)
     if len(set(names)) < len(names):
-        raise ValueError(f"two combinations of {listed([each.heading for each in layout.arms])} give one name, since a cell has a /")
+        raise ValueError(
+            f"two combinations of {listed([each.heading for each in layout.arms])} give one name, since a cell has a /"
+        )
     return _distinct(names, codes)
 
 
-def _items(sheet: Sheet, layout: Layout, options: Options, arms: int) -> tuple[tuple[str, ...], np.ndarray | None]:
+def _items(
+    sheet: Sheet, layout: Layout, options: Options, arms: int
+) -> tuple[tuple[str, ...], np.ndarray | None]:
     if not options.pair:
         return (), None
     if not pairs_by_position(sheet, options):
         names, items = _distinct(*_labels(sheet, [layout.roles["pair"]]))
     elif layout.columns and options.pair == ("column" if layout.arms else "row"):
         by_row = tuple(map(sheet.place, range(len(sheet)))), np.arange(len(sheet))
-        names, items = (tuple(each.heading for each in layout.columns), np.arange(len(layout.columns))[:, None]) if layout.arms else by_row
+        names, items = (
+            (tuple(each.heading for each in layout.columns), np.arange(len(layout.columns))[:, None])
+            if layout.arms
+            else by_row
+        )
     else:
         sheet.find(options.pair)  # which says that there is none
     if arms * len(names) > MOST_PAIRED:
-        raise ValueError(f"paired arms × items must be at most {MOST_PAIRED:,}, got {arms:,} × {len(names):,}")
+        raise ValueError(
+            f"paired arms × items must be at most {MOST_PAIRED:,}, got {arms:,} × {len(names):,}"
+        )
     return names, items
 
 
 def _labels(sheet: Sheet, columns: list[Column]) -> tuple[list[str], np.ndarray]:
     for column in (each for each in columns if "" in each.texts):
-        raise ValueError(f"{sheet.place(int(np.argmax(column.codes == column.texts.index(''))))}: {column!r} is empty")
+        raise ValueError(
+            f"{sheet.place(int(np.argmax(column.codes == column.texts.index(''))))}: {column!r} is empty"
+        )
     if len(columns) == 1:
         return columns[0].texts, columns[0].codes
     codes = groups(columns, len(sheet))
-    return ["/".join(each.texts[each.codes[row]] for each in columns) for row in np.unique(codes, return_index=True)[1]], codes
+    return [
+        "/".join(each.texts[each.codes[row]] for each in columns)
+        for row in np.unique(codes, return_index=True)[1]
+    ], codes
 
 
 def _distinct(names: list[str], codes: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
@@ -180,5 +229,7 @@ def _notes(sheet: Sheet, layout: Layout, entries: Entries, options: Options) -> 
         raise ValueError(f"the columns of outcomes are in different units: {listed(sorted(units))}")
     notes = [_UNITS.get(unit, f"Amounts are in {unit}.") for unit in units]
     if not options.pair and (items := items_of(layout, sheet)):
-        notes.append(f"If the arms answered the same items, {flag('pair', items)} compares them item by item, which is sharper.")
+        notes.append(
+            f"If the arms answered the same items, {flag('pair', items)} compares them item by item, which is sharper."
+        )
     return notes

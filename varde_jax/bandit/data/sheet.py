@@ -56,7 +56,11 @@ class Column:
     @functools.cached_property
     def kind(self) -> Literal["empty", "date", "number", "text"]:
         """What most of its first cells are."""
-        top = self if len(self.cells) <= 50 * _SAMPLED else Column("", self.cells.iloc[:: len(self.cells) // (50 * _SAMPLED)])
+        top = (
+            self
+            if len(self.cells) <= 50 * _SAMPLED
+            else Column("", self.cells.iloc[:: len(self.cells) // (50 * _SAMPLED)])
+        )
         texts = [text for text in top.texts[:_SAMPLED] if text.casefold() not in words.MISSING]
         if not texts:
             return "empty"
@@ -103,7 +107,9 @@ class Sheet:
 
     def place(self, row: int) -> str:
         """Where a row stands, for a message."""
-        return f"row {self.rows[row]}" + (f" of {self.file_names[self.files[row]]}" if self.file_names else "")
+        return f"row {self.rows[row]}" + (
+            f" of {self.file_names[self.files[row]]}" if self.file_names else ""
+        )
 
     def find(self, heading: str) -> Column:
         """The column with this heading, in any case and spacing."""
@@ -123,7 +129,9 @@ class Sheet:
         if kept.all():
             return self
         columns = [Column(each.heading, each.cells[kept], each.is_unnamed) for each in self.columns]
-        return Sheet(columns, self.rows[kept], self.files[kept], self.file_names, self.decimal, self.usual_decimal)
+        return Sheet(
+            columns, self.rows[kept], self.files[kept], self.file_names, self.decimal, self.usual_decimal
+        )
 
     def numbers(self, columns: Sequence[Column], whole: Sequence[Column] = ()) -> np.ndarray:
         """The cells of some columns as numbers [columns, rows], and NaN where they are missing.
@@ -163,4 +171,6 @@ def _text(value: Any) -> str:
     text = str(value)
     if text in ("nan", "None", "NaT", "<NA>"):
         return ""
-    return text.removesuffix(".0") if isinstance(value, float | np.floating) else text.removesuffix(" 00:00:00")
+    return (
+        text.removesuffix(".0") if isinstance(value, float | np.floating) else text.removesuffix(" 00:00:00")
+    )

@@ -30,12 +30,16 @@ def sources_of(path: Any) -> dict[str, Any]:
     """A user's `path` argument, as each path or data frame by what messages call it."""
     sources = list(path) if isinstance(path, list | tuple) else [path]
     if not sources or not all(isinstance(each, str | os.PathLike | pandas.DataFrame) for each in sources):
-        raise ValueError(f"path must be the path of a file, a DataFrame, or a list of them, got {type(path).__name__}")
+        raise ValueError(
+            f"path must be the path of a file, a DataFrame, or a list of them, got {type(path).__name__}"
+        )
     files = [Path(each).resolve() for each in sources if not isinstance(each, pandas.DataFrame)]
     if len(set(files)) < len(files):
         raise ValueError("a file is given twice, which would count its outcomes twice")
     return {
-        f"DataFrame{f' {number}' * (len(sources) > 1)}" if isinstance(each, pandas.DataFrame) else os.fspath(each): each
+        f"DataFrame{f' {number}' * (len(sources) > 1)}"
+        if isinstance(each, pandas.DataFrame)
+        else os.fspath(each): each
         for number, each in enumerate(sources, 1)
     }
 
@@ -54,7 +58,9 @@ def read_sheet(sources: dict[str, Any], options: Options) -> Sheet:
     for name, table in tables.items():
         own = list(map(words.fold, table.headings))
         if sorted(own) != sorted(wanted):
-            raise ValueError(f"{name} has the columns {listed(table.headings)}, but the first file has {listed(first.headings)}")
+            raise ValueError(
+                f"{name} has the columns {listed(table.headings)}, but the first file has {listed(first.headings)}"
+            )
         order = range(len(own)) if own == wanted else [own.index(heading) for heading in wanted]
         parts.append(table.cells.iloc[:, list(order)].set_axis(range(len(own)), axis=1))
     cells = pandas.concat([each.astype(object) for each in parts]) if len(parts) > 1 else parts[0]
@@ -70,10 +76,24 @@ def read_sheet(sources: dict[str, Any], options: Options) -> Sheet:
             is_filled |= column.rows_where(bool)
     if len(parts) > 1 and words.FILE not in wanted:
         stems = [Path(name).stem for name in tables]
-        columns.append(Column(words.FILE, pandas.Series(np.array(stems if len(set(stems)) == len(stems) else list(tables), object)[files])))
+        columns.append(
+            Column(
+                words.FILE,
+                pandas.Series(
+                    np.array(stems if len(set(stems)) == len(stems) else list(tables), object)[files]
+                ),
+            )
+        )
     marks = {table.usual_decimal for table in tables.values()}
     names = list(tables) * (len(tables) > 1)
-    return Sheet(columns, np.asarray(cells.index), files, names, options.decimal, min(marks) if None not in marks else None).only(is_filled)  # type: ignore[type-var]
+    return Sheet(
+        columns,
+        np.asarray(cells.index),
+        files,
+        names,
+        options.decimal,
+        min(marks) if None not in marks else None,
+    ).only(is_filled)  # type: ignore[type-var]
 
 
 def _read(source: Any, options: Options, is_one_of_several: bool) -> _Table:
@@ -115,8 +135,16 @@ def _decoded(path: Path, encoding: str) -> str:
 def _of_frame(frame: pandas.DataFrame) -> _Table:
     """An index counts as columns, unless it only numbers the rows. Those are numbered from 1."""
     if frame.index.names != [None] or not pandas.api.types.is_integer_dtype(frame.index):
-        frame = pandas.concat([frame.index.to_frame(name=[name or "" for name in frame.index.names], allow_duplicates=True), frame], axis=1)
-    headings = [" ".join(map(str, each if isinstance(each, tuple) else [each])).strip() for each in frame.columns]
+        frame = pandas.concat(
+            [
+                frame.index.to_frame(name=[name or "" for name in frame.index.names], allow_duplicates=True),
+                frame,
+            ],
+            axis=1,
+        )
+    headings = [
+        " ".join(map(str, each if isinstance(each, tuple) else [each])).strip() for each in frame.columns
+    ]
     return _Table(headings, frame.set_axis(range(1, len(frame) + 1)))
 
 
@@ -129,12 +157,16 @@ def _of_records(text: str) -> _Table:
         try:
             records |= {number: json.loads(line)} if line.strip() else {}
         except ValueError as error:
-            raise ValueError(f"row {number} is not a whole JSON object ({error}): JSON Lines has one on each line") from None
+            raise ValueError(
+                f"row {number} is not a whole JSON object ({error}): JSON Lines has one on each line"
+            ) from None
     for number in (number for number, record in records.items() if not isinstance(record, dict)):
         raise ValueError(f"row {number} is not a JSON object, such as " + '{"arm": "old", "outcome": 4}')
     if not records:
         raise ValueError("the file is empty")
-    frame = pandas.DataFrame([_flattened(record) for record in records.values()], index=list(records), dtype=object)
+    frame = pandas.DataFrame(
+        [_flattened(record) for record in records.values()], index=list(records), dtype=object
+    )
     return _Table(list(frame.columns), frame)
 
 
@@ -149,7 +181,9 @@ def _flattened(record: dict[str, Any]) -> dict[str, Any]:
 
 def _of_workbook(sheets: dict[str, pandas.DataFrame], options: Options, least: int) -> _Table:
     if options.sheet is not None and options.sheet not in sheets:
-        raise ValueError(f"there is no sheet {options.sheet!r} with any cells: there are {listed(list(sheets))}")
+        raise ValueError(
+            f"there is no sheet {options.sheet!r} with any cells: there are {listed(list(sheets))}"
+        )
     if options.sheet is None and len(sheets) > 1:
         raise Doubt("the workbook has several sheets", {flag("sheet", name): "" for name in sheets})
     cells = sheets[options.sheet] if options.sheet else next(iter(sheets.values()), pandas.DataFrame())
@@ -160,9 +194,17 @@ def _of_text(text: str, options: Options, least: int) -> _Table:
     if text.lstrip().startswith('{"'):
         raise ValueError("it looks like JSON Lines, which is read from a file whose name ends in .jsonl")
     start = text[: 2**20]
-    delimiters = [options.delimiter] if options.delimiter else [each for each in header.DELIMITERS if each in start] or [","]
-    found = header.find({each: _top(_split(text, each, rows=header.ROWS_SEARCHED)) for each in delimiters}, options, least)
-    return _under(found, _split(text, found.delimiter))._replace(usual_decimal="." if found.delimiter == "," else None)
+    delimiters = (
+        [options.delimiter]
+        if options.delimiter
+        else [each for each in header.DELIMITERS if each in start] or [","]
+    )
+    found = header.find(
+        {each: _top(_split(text, each, rows=header.ROWS_SEARCHED)) for each in delimiters}, options, least
+    )
+    return _under(found, _split(text, found.delimiter))._replace(
+        usual_decimal="." if found.delimiter == "," else None
+    )
 
 
 def _split(text: str, delimiter: str, rows: int | None = None) -> pandas.DataFrame:
@@ -171,7 +213,9 @@ def _split(text: str, delimiter: str, rows: int | None = None) -> pandas.DataFra
     while True:
         try:
             cells = pandas.read_csv(
-                io.StringIO(delimiter * (width - 1) + " \n" + text),  # a first row of full width, so that none is an index
+                io.StringIO(
+                    delimiter * (width - 1) + " \n" + text
+                ),  # a first row of full width, so that none is an index
                 sep=delimiter,
                 header=None,
                 names=range(width),
@@ -188,10 +232,16 @@ def _split(text: str, delimiter: str, rows: int | None = None) -> pandas.DataFra
                 continue
             row = int(unclosed[1]) if (unclosed := re.search(r"starting at row (\d+)", str(error))) else None
             if rows is None or row is None:
-                raise ValueError(f"row {row} is not valid CSV: check its quotes" if row else str(error)) from None
+                raise ValueError(
+                    f"row {row} is not valid CSV: check its quotes" if row else str(error)
+                ) from None
             rows = row - 1
             continue
-        if rows is None and '"' in text and len(cells) < text.count("\n") + text.count("\r") - text.count("\r\n"):
+        if (
+            rows is None
+            and '"' in text
+            and len(cells) < text.count("\n") + text.count("\r") - text.count("\r\n")
+        ):
             _refuse_stray_quotes(text, delimiter)
         return cells
 
@@ -218,5 +268,9 @@ def _under(found: header.Header, cells: pandas.DataFrame) -> _Table:
         for row in cells.index[Column("", cells[name]).rows_where(bool)][:1]:
             advice = ": a name or number with a comma needs quotes" * (found.delimiter == ",")
             raise ValueError(f"row {row} has more cells than the header's {len(headings)}{advice}")
-    kept = [place for place, heading in enumerate(headings) if heading or any(Column("", cells.iloc[:, place]).texts)]
+    kept = [
+        place
+        for place, heading in enumerate(headings)
+        if heading or any(Column("", cells.iloc[:, place]).texts)
+    ]
     return _Table([headings[place] for place in kept], cells.iloc[:, kept])

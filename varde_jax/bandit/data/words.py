@@ -9,11 +9,15 @@ def _words(text: str) -> frozenset[str]:
 
 
 SURE_ARMS = _words("arm variant variation treatment option alternative")
-LIKELY_ARMS = _words("model method algorithm prompt policy system condition design config strategy version candidate")
+LIKELY_ARMS = _words(
+    "model method algorithm prompt policy system condition design config strategy version candidate"
+)
 VAGUE_ARMS = _words("group name label")
 ARMS = SURE_ARMS | LIKELY_ARMS | VAGUE_ARMS
 
-ARM_NAMES = _words("control baseline placebo standard original default current old new before after a b c d e")
+ARM_NAMES = _words(
+    "control baseline placebo standard original default current old new before after a b c d e"
+)
 """Headings that name one arm, whose outcomes are in that column."""
 
 OUTCOMES = _words("outcome reward result score value")
@@ -22,12 +26,16 @@ MEASURES = OUTCOMES | _words(
     "response return rating correct reading weight throughput"
 )
 MEANS = _words("mean average avg rate ctr")
-SUCCESSES = _words("successes conversions clicks wins hits passes purchases signups orders converted correct passed solved")
+SUCCESSES = _words(
+    "successes conversions clicks wins hits passes purchases signups orders converted correct passed solved"
+)
 FAILURES = _words("failures losses misses fails failed incorrect wrong")
 FREQUENCIES = _words("frequency freq")
 COUNTS = _words("count counts")
 SIZES = _words("n num total samples sample-size size nobs observations runs replicates")
-TRIALS = _words("trials attempts visitors impressions views users sessions sent games questions exposures patients")
+TRIALS = _words(
+    "trials attempts visitors impressions views users sessions sent games questions exposures patients"
+)
 DEVIATIONS = _words("sd std stdev stddev std-dev st-dev standard-deviation std-deviation deviation sigma")
 STANDARD_ERRORS = _words("se sem stderr std-err std-error standard-error")
 VARIANCES = _words("var variance")

@@ -1,14 +1,19 @@
 """Checks of what a user gives to a live experiment."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from varde_jax.bandit.data.model import Outcomes
+from varde_jax.bandit.data.names import clean_name
 from varde_jax.bandit.data.replay import SIGNS, goal_on_outcomes
 from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.bandit.problems import MOST_ARMS
-from varde_jax.bandit.stopping.wrapper import FixedConfidence
+from varde_jax.bandit.stopping.wrapper import FixedConfidence, checked_bounds
 from varde_jax.core import checks
 from varde_jax.engine.description import describe
 from varde_jax.engine.job import MOST_STEPS
@@ -60,9 +65,41 @@ def checked_method(method: Any) -> Method:
     return method
 
 
-def require_within(method: Method | None, outcomes: Any) -> None:
-    if isinstance(method, FixedConfidence) and method.bounds:
-        outside = (outcomes < method.bounds[0]) | (outcomes > method.bounds[1])
+def bounds_of(bounds: Any, method: Any) -> tuple[float, float] | None:
+    """Those that were given, to the experiment or to its stopping rule."""
+    own, rules = checked_bounds(bounds), method.bounds if isinstance(method, FixedConfidence) else None
+    if own and rules and own != rules:
+        raise ValueError(f"bounds are {own}, but the stopping rule has {rules}")
+    return own or rules
+
+
+def require_within(bounds: tuple[float, float] | None, outcomes: Any) -> None:
+    if bounds:
+        outcomes = np.asarray(outcomes, float)
         checks.refuse(
-            "outcome", outcomes, outside, f"must be within the stopping rule's bounds {method.bounds}"
+            "outcome",
+            outcomes,
+            (outcomes < bounds[0]) | (outcomes > bounds[1]),
+            f"must be within the bounds {bounds}",
         )
+
+
+def with_added(data: Outcomes, add: Any) -> tuple[str, ...]:
+    """The arms of a file, and those of the option `add`."""
+    names = tuple(dict.fromkeys([*data.names, *map(clean_name, names_of("add", add))]))
+    if len(names) < 2:
+        found = f"only the arm {names[0]!r}" if names else "no arms yet"
+        raise ValueError(f"{data.reading.files[0]} has {found}: name the other arms with the add option")
+    return names
+
+
+def checked_shares(shares: Any, names: tuple[str, ...]) -> dict[str, float]:
+    if not isinstance(shares := {} if shares is None else shares, Mapping):
+        raise ValueError(f'least_share must map arms to shares, as in {{"control": 0.2}}, got {shares!r}')
+    shares = {
+        checks.choice("each arm of least_share", arm, names): checks.probability("each least share", share)
+        for arm, share in shares.items()
+    }
+    if sum(shares.values()) >= 1:
+        raise ValueError(f"the least shares must sum to less than 1, got {sum(shares.values()):g}")
+    return shares

@@ -9,6 +9,7 @@ from jax import Array, lax
 from varde_jax.bandit.method import Arms, Method
 from varde_jax.bandit.relabelling import at_arms
 from varde_jax.bandit.run import LABELS, METHOD_INIT, METHOD_STEPS, as_answer, as_arm, learn
+from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import table
 from varde_jax.core.moments import RunningMoments
@@ -85,6 +86,12 @@ def recommend(method: Method, arms: Arms, state: Any) -> Array:
 @Jitted
 def is_over(method: FixedConfidence, arms: Arms, state: Any) -> Array:
     return method.is_over(state, arms)
+
+
+@Jitted
+def is_sure(arms: Arms, delta: Array) -> Array:
+    is_reached = Confidence(delta, proven=True).is_reached(arms.goal, arms.family, arms.moments, arms.step)
+    return is_reached & (arms.count.min() >= arms.family.first_rounds)
 
 
 @Jitted

@@ -2,30 +2,38 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
 import jax
 import numpy as np
 
-from varde_jax.bandit.data.outcomes import Outcomes, clean_name, read_outcomes
+from varde_jax.bandit.data.model import Outcomes, Reading
+from varde_jax.bandit.data.outcomes import read_outcomes
 from varde_jax.bandit.goals import Best, Goal, check_own_goal
 from varde_jax.bandit.live import file as live_file
 from varde_jax.bandit.live.arguments import (
+    bounds_of,
     checked_method,
+    checked_shares,
     names_of,
     require_within,
     settings_of,
     unless_default,
+    with_added,
 )
 from varde_jax.bandit.live.frame import Frame, origin_for
 from varde_jax.bandit.live.learner import Learner
+from varde_jax.bandit.live.posterior import Posterior, by_draws
 from varde_jax.bandit.live.record import Record
-from varde_jax.bandit.live.standings import Standings, make_standings
+from varde_jax.bandit.live.running import Experiment, drive
+from varde_jax.bandit.live.standings import Standings, leader_of, make_standings
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.bandit.methods.uniform import Uniform
+from varde_jax.bandit.relabelling import at_arms
 from varde_jax.bandit.run import FLOAT32_PULLS, check_method
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks, precision, tracing
@@ -54,7 +62,12 @@ class Live:
         budget: The most outcomes to ask for. Without one, asking never ends, and the method plans for 32 pulls an
             arm, doubled whenever that is reached.
         better: Whether larger or smaller outcomes are better.
+        bounds: The least and the largest outcome, for stopping rules that then assume nothing else.
+        least_share: For some arms by name, such as a control, the least share of all pulls to give each.
         seed: It breaks ties. Fed the rewards of run 0 of `simulate` at this seed, the method makes its choices.
+
+    Attributes:
+        reading: How `from_csv` read the outcomes.
 
     >>> live = Live(["old", "new"], budget=100)
     >>> batch = live.ask(6)
@@ -66,6 +79,7 @@ class Live:
     """
 
     _learner: Learner
+    reading: Reading | None = None
 
     def __init__(
         self,
@@ -75,14 +89,21 @@ class Live:
         goal: Goal | None = None,
         budget: int | None = None,
         better: Literal["larger", "smaller"] = "larger",
+        bounds: tuple[float, float] | None = None,
+        least_share: Mapping[str, float] | None = None,
         seed: int = 0,
     ) -> None:
-        self._open(Record.empty(*settings_of(arms, budget, better, seed, goal)), method)
+        record = Record.empty(*settings_of(arms, budget, better, seed, goal))
+        record.least_share, record.bounds = (
+            checked_shares(least_share, record.names),
+            bounds_of(bounds, method),
+        )
+        self._open(record, method)
 
     @classmethod
     def from_csv(
         cls,
-        path: str | os.PathLike[str],
+        path: Any,
         method: Method | None = None,
         *,
         add: Iterable[str] = (),
@@ -90,26 +111,32 @@ class Live:
         goal: Goal | None = None,
         budget: int | None = None,
         better: Literal["larger", "smaller"] = "larger",
+        bounds: tuple[float, float] | None = None,
+        least_share: Mapping[str, float] | None = None,
         seed: int = 0,
         **reading: Any,
     ) -> Self:
         """Take over an experiment from a file of its outcomes so far.
 
         Args:
+            path: A file, a DataFrame or a list of them, as in `bandit.from_csv`.
             add: Arms that the file may not have yet.
             pending: Whether a row with an empty outcome is a pull still awaited. Otherwise it is refused.
             budget: As in `Live`. The file's outcomes count towards it.
             **reading: The options of `bandit.from_csv` that say how to read the file.
         """
-        added = names_of("add", add)
+        if reading.get("pair"):
+            raise ValueError("paired outcomes are for bandit.Paired.from_csv")
         data = read_outcomes(path, pending=checks.flag("pending", pending), **reading)
-        require_within(method, data.values)
-        names = tuple(dict.fromkeys([*data.names, *map(clean_name, added)]))
-        if len(names) < 2:
-            found = f"only the arm {names[0]!r}" if names else "no arms yet"
-            raise ValueError(f"{path} has {found}: name the other arms with the add option")
+        record = Record.empty(*settings_of(with_added(data, add), budget, better, seed, goal))
+        record.least_share, record.bounds = (
+            checked_shares(least_share, record.names),
+            bounds_of(bounds, method),
+        )
+        require_within(record.bounds, data.values)
         live = cls.__new__(cls)
-        live._open(_taken_over(Record.empty(*settings_of(names, budget, better, seed, goal)), data), method)
+        live._open(_taken_over(record, data), method)
+        live.reading = data.reading
         return live
 
     @classmethod
@@ -152,7 +179,7 @@ class Live:
         if self.stopped:
             return 0
         if self._resumes:
-            return max((record.budget or MOST_STEPS) - record.pulls, 0)
+            return max((record.budget or MOST_STEPS) - record.pulls - record.dropped_pulls, 0)
         return len(record.cancelled) + self._learner.planned_until - self._learner.step - len(record.queue)
 
     @overload
@@ -179,12 +206,12 @@ class Live:
 
         An outcome answers its arm's oldest pending pull, if it has one.
         """
-        record, arms = self._record, self._indices(arm)
+        record, arms = self._record, self._indices(arm, or_dropped=True)
         told = list(outcome) if isinstance(outcome, Iterator | ValuesView) else outcome
         outcomes = checks.array("outcome", told, ndim=0 if isinstance(arm, str) else 1).reshape(-1)
         if len(outcomes) != len(arms):
             raise ValueError(f"there are {len(arms):,} arms but {len(outcomes):,} outcomes")
-        require_within(self._method, outcomes)
+        require_within(record.bounds, outcomes)
         if not self._resumes:
             self._require_pending(
                 arms, f"{self._kind} follows a plan, and takes only results that it asked for"
@@ -193,6 +220,10 @@ class Live:
             raise ValueError(f"an experiment can hold at most {MOST_STEPS:,} outcomes")
 
         for index, value in zip(arms, outcomes.tolist(), strict=True):
+            if isinstance(index, str):
+                record.add_to_dropped(index, value)
+                record.binary &= value in (0, 1)
+                continue
             record.orderly &= bool(record.pending[index])
             record.pending[index] = max(record.pending[index] - 1, 0)
             record.totals.add(index, value)
@@ -211,28 +242,94 @@ class Live:
 
     def cancel(self, arm: str | Iterable[str]) -> None:
         """Withdraw a pending pull of an arm, or of each arm in a list. Its share of the budget is free again."""
-        arms = self._indices(arm)
+        arms = self._indices(arm, or_dropped=True)
         self._require_pending(arms, "only a pending pull can be cancelled")
         for index in arms:
-            self._record.pending[index] -= 1
+            if isinstance(index, str):
+                self._record.add_to_dropped(index, None)
+            else:
+                self._record.pending[index] -= 1
         if not self._resumes:
             self._record.cancelled += arms
 
+    def add(self, arms: str | Iterable[str]) -> None:
+        """Take in more arms, or bring dropped ones back with their outcomes. A stop is then open again."""
+        new = names_of("arms", arms)
+        self._change_arms((*self.names, *new))
+
+    def drop(self, arms: str | Iterable[str]) -> None:
+        """Ask no more for these arms, and leave them out of the standings. Their late results are still taken."""
+        gone = set(self._indices(arms))
+        self._change_arms(tuple(name for index, name in enumerate(self.names) if index not in gone))
+
+    def may_stop(self, delta: float = 0.05) -> bool:
+        """Whether the answer is sure enough, by the proven rule of `fixed_confidence`, whatever the method.
+
+        If you stop when it first is, the answer is wrong with probability below δ, however often you look.
+        """
+        return self._learner.is_sure(checks.strict_probability("delta", delta))
+
     def standings(self) -> Standings:
-        """The answer, the leader, the probability that it is the best arm, and each arm's count and mean."""
-        record, leader, named = self._record, None, []
-        if (seen := record.totals.count > 0).any():
-            named = np.flatnonzero(self._learner.recommend() & seen).tolist()
-            named = named if record.verdict is None else record.verdict
-            leader = int(np.where(seen, record.rewards.mean, -np.inf).argmax())
-            if isinstance(record.goal, Best):  # a plan may still wait for the first result of its answer
-                named = [leader := named[0] if named else leader]
+        """The answer, how sure it is, and each arm's count, mean and chance of being the best."""
+        record, is_seen = self._record, self._record.totals.count > 0
+        answer = self._learner.recommend() & is_seen if is_seen.any() else is_seen
+        answer = answer if record.verdict is None else np.isin(np.arange(len(answer)), record.verdict)
+        scores, beliefs = np.where(is_seen, record.rewards.mean, -np.inf), None
+        if posterior := Posterior.of(record.rewards, is_binary=record.binary, sign=record.sign):
+            beliefs = posterior.beliefs(leader_of(record.goal, scores, answer))
+            if type(record.goal) is not Best:
+                drawn = by_draws(at_arms(record.goal, np.arange(len(answer))), posterior.draws(), answer)
+                beliefs = beliefs._replace(
+                    right=drawn.right, loss=drawn.loss if posterior.has_means else np.inf
+                )
         standings = make_standings(
-            self.names, record.totals, record.pending, leader=leader, sign=record.sign, binary=record.binary
+            self.names, record.totals, record.pending, record.goal, scores, answer, beliefs
         )
-        chosen = {self.names[arm] for arm in named}
-        answer = tuple(arm.name for arm in standings.arms if arm.name in chosen)
-        return replace(standings, answer=answer, goal=record.goal, stopped=self.stopped)
+        return replace(standings, stopped=self.stopped)
+
+    def run(
+        self,
+        function: Callable[[str], float],
+        *,
+        executor: Executor | None = None,
+        workers: int | None = None,
+        log: str | os.PathLike[str] | None = None,
+        progress: bool = True,
+    ) -> Standings:
+        """Call `function(arm)` for each pull until the budget is spent or the experiment has stopped.
+
+        If a call raises, or you interrupt, the calls under way are awaited and told, and then the error is raised.
+
+        Args:
+            function: Your own slow function, such as a simulator or an evaluation. It returns one outcome.
+            executor: Where the calls run, such as a `ProcessPoolExecutor`. By default, in threads.
+            workers: The calls under way at once. By default the executor's workers, or 1.
+            log: A JSON Lines file to which each outcome is written as it comes. The same call resumes from it, after
+                a kill too, and `varde next` reads it.
+            progress: Show a progress bar, once the work has taken three seconds.
+        """
+        record = self._record
+        if record.budget is None and not isinstance(self._method, FixedConfidence):
+            raise ValueError(
+                "the experiment would never end: give it a budget, or a method with a stopping rule"
+            )
+        told = int(record.totals.count.sum() + sum(row[0] for row in record.dropped.values()))
+
+        def ask() -> tuple[str] | None:
+            return (self.ask(),) if self.available else None
+
+        def check(outcome: float) -> None:
+            require_within(record.bounds, np.array([outcome]))
+
+        drive(
+            Experiment(("arm",), told, record.budget, ask, check, self.tell, self.cancel, self._replay),
+            function,
+            executor,
+            workers,
+            log,
+            progress,
+        )
+        return self.standings()
 
     def __repr__(self) -> str:
         told, pending = self._record.totals.count.sum(), self._record.pending.sum()
@@ -260,10 +357,32 @@ class Live:
                 f"{self._kind} follows a plan of its own, so it cannot take over from outcomes that it did not ask "
                 "for: use a method such as auto_varde, or give this one a resume function"
             )
+        if not self._resumes and record.least_share:
+            raise ValueError(f"{self._kind} follows a plan of its own, so it cannot keep a least share")
         if not self._resumes and record.budget is None:
             raise ValueError(f"{self._kind} follows a plan, so it needs a budget")
         self._learner = learner if saved and saved.restores(learner) else self._caught_up(learner)
         self._test()
+
+    def _change_arms(self, names: tuple[str, ...]) -> None:
+        record = self._record
+        if not self._resumes:
+            raise ValueError(f"{self._kind} follows a plan of its own, so its arms cannot change")
+        names = settings_of(names, record.budget, record.better, record.seed, record.goal)[0]
+        changed = type(self).__new__(type(self))
+        changed._open(record.with_arms(names), self._method)
+        vars(self).update(vars(changed))
+
+    def _replay(self, tasks: list[Any], outcomes: list[float]) -> None:
+        """Tell logged outcomes. A method with a plan must ask for them again, which it does in the same order."""
+        arms = [arm for (arm,) in tasks]
+        if self._resumes:
+            return self.tell(arms, outcomes)
+        for arm, outcome in zip(arms, outcomes, strict=True):
+            while arm not in self.pending and self.available:
+                self.ask()
+            self.tell(arm, outcome)
+        return self.cancel([arm for arm, times in self.pending.items() for _ in range(times)] * bool(arms))
 
     def _test(self) -> None:
         if not self.stopped and self._learner.is_over():
@@ -280,7 +399,10 @@ class Live:
     def _horizon(self, pulls: int) -> int:
         """The budget that the method is given, once there are `pulls` pulls."""
         if self._record.budget is not None:
-            return self._record.budget
+            least = self._method.least_budget(len(self.names)) * (
+                self._record.history is None and bool(self._record.dropped)
+            )
+            return max(self._record.budget - self._record.dropped_pulls, least)
         first = max(_FIRST_ROUNDS * len(self.names), self._method.least_budget(len(self.names)))
         return min(first << (pulls // first).bit_length(), MOST_STEPS)
 
@@ -322,8 +444,9 @@ class Live:
         record, learner = self._record, self._learner
         if (budget := self._horizon(record.pulls + wanted - 1)) > learner.frame.budget:
             learner = self._rebuilt(self._frame(learner.frame._replace(budget=budget)))
-        arms, pending = [], record.pending
-        if not pending.any() and (record.orderly or record.totals.count.min() >= self._least):
+        arms, pending = record.owed(wanted), record.pending
+        record.orderly &= not arms
+        if not arms and not pending.any() and (record.orderly or record.totals.count.min() >= self._least):
             arms = [learner.select()]
         orderly = record.orderly and len(arms) == wanted
         if len(arms) < wanted:
@@ -362,24 +485,30 @@ class Live:
             f"the budget is spent, as far as {self._kind} uses it: {told:,} outcomes, and {pending:,} pending"
         )
 
-    def _indices(self, arm: Any) -> list[int]:
+    def _indices(self, arm: Any, *, or_dropped: bool = False) -> list[Any]:
+        """The arms' places. One that has been dropped has none, and stays a name."""
         names = names_of("arm", arm)
         for name in names:
-            if name not in self._index:
+            if name not in self._index and not (or_dropped and name in self._record.dropped):
                 close = checks.nearest(name, self.names[:10_000])
                 raise ValueError(f"there is no arm {name!r}" + f" (did you mean {close!r}?)" * bool(close))
-        return [self._index[name] for name in names]
+        return [self._index.get(name, name) for name in names]
 
-    def _require_pending(self, arms: list[int], rule: str) -> None:
+    def _require_pending(self, arms: list[Any], rule: str) -> None:
         for arm, times in Counter(arms).items():
-            if times > (pending := self._record.pending[arm]):
-                raise ValueError(f"{rule}: {self.names[arm]!r} has {pending:,} pending, not {times:,}")
+            name, pending = (
+                (arm, int(self._record.dropped[arm][-1]))
+                if isinstance(arm, str)
+                else (self.names[arm], self._record.pending[arm])
+            )
+            if times > pending:
+                raise ValueError(f"{rule}: {name!r} has {pending:,} pending, not {times:,}")
 
 
 def _taken_over(record: Record, data: Outcomes) -> Record:
     """`record` with a file's outcomes, whose arms come first among its own."""
     for column, known in zip((*record.totals, record.pending), (*data.moments(), data.pending), strict=True):
         column[: len(known)] = known
-    record.binary = bool(np.isin(data.values, (0, 1)).all())
+    record.binary = data.reading.is_binary
     record.history, record.orderly = None, False
     return record

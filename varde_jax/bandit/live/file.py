@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from varde_jax.bandit.data.totals import Totals
 from varde_jax.bandit.goals import Above, Best, Goal, Good, Top
 from varde_jax.bandit.live.frame import Frame
 from varde_jax.bandit.live.learner import Learner
 from varde_jax.bandit.live.record import Record
-from varde_jax.bandit.live.standings import Totals
 from varde_jax.bandit.method import Method
 from varde_jax.core.files import replacing
 from varde_jax.core.tracing import is_ours
@@ -76,6 +76,9 @@ def write(path: str | os.PathLike[str], record: Record, method: Method | None, l
         "early": [(arm, outcome) for arm, outcomes in record.early.items() for outcome in outcomes],
         "cancelled": record.cancelled,
         "verdict": record.verdict,
+        "dropped": record.dropped,
+        "bounds": record.bounds,
+        "least_share": record.least_share,
         "witness": learner.witness(),
         "frame": learner.frame._asdict(),
         "version": VERSION,
@@ -122,6 +125,9 @@ def read(path: str | os.PathLike[str], method: Method | None, goal: Goal | None)
         deque(state["queue"]),
         cancelled=state["cancelled"],
         verdict=state.get("verdict"),
+        dropped=state.get("dropped", {}),
+        bounds=state.get("bounds") and tuple(state["bounds"]),
+        least_share=state.get("least_share", {}),
         goal=_goal_of(path, state.get("goal", describe(Best())), goal),
     )
     for arm, outcome in state["early"]:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from varde_jax.bandit.data.totals import Totals
 from varde_jax.bandit.families import Bounded, Family, UnknownVariances
 from varde_jax.bandit.goals import Goal
-from varde_jax.bandit.live.standings import Totals
+from varde_jax.bandit.live.record import Record
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
 
@@ -40,10 +41,21 @@ def origin_for(rewards: Totals, goal: Goal, old: float) -> float:
     return origin if origin == 0 or abs(top - old) > 16 * grid else old
 
 
-def family_of(method: Method, goal: Goal, is_binary: bool, sign: int) -> Family:
+def assumed_of(bounds: tuple[float, float] | None, goal: Goal, is_binary: bool, sign: int) -> Family:
     """What is assumed of rewards that are outcomes times `sign`."""
     # A threshold or an ε that 0s and 1s could not pass shows that other outcomes are expected.
     is_binary = is_binary and 0 < getattr(goal, "threshold", getattr(goal, "epsilon", 0.5)) < 1
-    stated = method.stated if isinstance(method, FixedConfidence) else None
-    family = stated or (Bounded(0.0, 1.0) if is_binary else UnknownVariances())
-    return Bounded(-family.high, -family.low) if isinstance(family, Bounded) and sign < 0 else family
+    ends = bounds or ((0.0, 1.0) if is_binary else None)
+    return Bounded(*sorted(sign * end for end in ends)) if ends else UnknownVariances()
+
+
+def family_of(method: Method, record: Record, is_binary: bool) -> Family:
+    """The same, unless a stopping rule was told more."""
+    stated = isinstance(method, FixedConfidence) and not method.bounds and method.stated
+    return stated or assumed_of(record.bounds, record.goal, is_binary, record.sign)
+
+
+def guarded(delta: float, record: Record) -> float:
+    """δ, lowered if arms have been dropped: the outcomes may have chosen which, so any pair of all could be in question."""
+    size, ever = len(record.names), len(record.names) + len(record.dropped)
+    return delta * record.goal.tests(size) / (ever * (ever - 1)) if record.dropped else delta

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from varde_jax.bandit.data.totals import Totals
 from varde_jax.bandit.live import compiled
-from varde_jax.bandit.live.frame import Frame, family_of
+from varde_jax.bandit.live.frame import Frame, family_of, guarded
 from varde_jax.bandit.live.record import Record
-from varde_jax.bandit.live.standings import Totals
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.relabelling import at_arms
 from varde_jax.bandit.run import NO_VALID_ARM
@@ -37,7 +37,9 @@ class Learner:
     def __init__(self, method: Method, record: Record, seed: int, frame: Frame) -> None:
         self.frame, self.step, self._given = frame, 0, (method, record)
         goal, size = record.goal, len(record.names)
-        family = family_of(method, goal, frame.binary or frame.negated, record.sign)
+        family = family_of(method, record, frame.binary or frame.negated)
+        if isinstance(method, FixedConfidence):
+            method = method.replace(delta=guarded(method.delta, record))
         kind = BinaryMoments if frame.binary else SummedMoments
         with self._precision():
             self._method = on_device(method)
@@ -168,6 +170,15 @@ class Learner:
             if not self._given[1].goal._admits(np.asarray(answer)):  # type: ignore[arg-type]
                 raise ValueError(NO_VALID_ARM)
         return np.asarray(answer)[self._places]
+
+    def is_sure(self, delta: float) -> bool:
+        """Whether the likelihood ratio test, with its proven threshold, accepts the answer of the sample means."""
+        with self._precision():
+            return bool(
+                compiled.is_sure(
+                    self._arms, np.asarray(guarded(delta, self._given[1]), self._arms.origin.dtype)
+                )
+            )
 
     def is_over(self) -> bool:
         """Whether the method has a stopping rule, and that is met."""

@@ -1,14 +1,14 @@
 """What has happened in a live experiment, whatever its method."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from varde_jax.bandit.data.replay import SIGNS
+from varde_jax.bandit.data.totals import Totals
 from varde_jax.bandit.goals import Best, Goal
-from varde_jax.bandit.live.standings import Totals
 
 
 @dataclass
@@ -25,6 +25,9 @@ class Record:
         early: For each arm, the results that wait for an older ask's.
         cancelled: The arms in `queue` that must be asked for again.
         verdict: The arms of the answer at which the stopping rule was met, or None if it has not been.
+        dropped: For each arm that is no longer in `names`, its totals and its pending pulls.
+        bounds: The least and the largest outcome, if they were given.
+        least_share: For some arms by name, the least share of the pulls that each is to have.
     """
 
     names: tuple[str, ...]
@@ -41,6 +44,9 @@ class Record:
     cancelled: list[int] = field(default_factory=list)
     goal: Goal = field(default_factory=Best)
     verdict: list[int] | None = None
+    dropped: dict[str, list[float]] = field(default_factory=dict)
+    bounds: tuple[float, float] | None = None
+    least_share: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, names: tuple[str, ...], budget: int | None, better: str, seed: int, goal: Goal) -> Self:
@@ -63,3 +69,44 @@ class Record:
     def pulls(self) -> int:
         """The outcomes told, and the pulls pending."""
         return int(self.totals.count.sum() + self.pending.sum())
+
+    @property
+    def dropped_pulls(self) -> int:
+        """The same, of the arms that have been dropped."""
+        return int(sum(row[0] + row[-1] for row in self.dropped.values()))
+
+    def with_arms(self, names: tuple[str, ...]) -> "Record":
+        """The record of other arms. One that leaves keeps its outcomes, for when it comes back."""
+        rows = self.dropped | dict(
+            zip(self.names, np.column_stack([*self.totals, self.pending]).tolist(), strict=True)
+        )
+        count, *moments, pending = np.array([rows.pop(name, [0.0] * 5) for name in names]).T.copy()
+        totals = Totals(count.astype(np.int64), *moments)
+        return replace(
+            self,
+            names=names,
+            totals=totals,
+            pending=pending.astype(np.int64),
+            dropped=rows,
+            history=None,
+            orderly=False,
+            verdict=None,
+        )
+
+    def add_to_dropped(self, name: str, outcome: float | None) -> None:
+        """Count a late outcome of an arm that has been dropped or, for None, cancel one."""
+        *moments, pending = np.array(self.dropped[name])[:, None]
+        if outcome is not None:
+            Totals(*moments).add(0, outcome)
+        self.dropped[name] = [*(each.item() for each in moments), max(pending.item() - 1, 0)]
+
+    def owed(self, more: int) -> list[int]:
+        """The pulls, of `more` to come, that keep each arm at its least share."""
+        arms = []
+        for name, share in self.least_share.items():
+            if name in self.names:
+                arm = self.names.index(name)
+                arms += [arm] * int(
+                    np.ceil(share * (self.pulls + more) - 1e-9) - self.totals.count[arm] - self.pending[arm]
+                )
+        return arms[:more]

@@ -1,6 +1,7 @@
 """Which family a stopping rule tests its claims in, given what it was told and what is known of the arms."""
 
 from varde_jax.bandit.families import Bounded, Family, KnownVariances
+from varde_jax.bandit.methods.paired_varde import PairedVarDE
 from varde_jax.bandit.rewards import Rewards
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks
@@ -10,6 +11,10 @@ def assumed(method: FixedConfidence, problem: Rewards) -> Family:
     """The family. A threshold that is to be proven, and cannot be for these arms, is refused."""
     stated, bounds, is_proven = method.stated, problem.bounds, method.threshold == "proven"
     is_normal = isinstance(problem.true_family, KnownVariances)
+    if is_proven and problem.is_paired and not isinstance(method.method, PairedVarDE):
+        raise ValueError(
+            'paired arms are not independent, so only paired_varde has a proof: use that, or threshold="heuristic"'
+        )
     if isinstance(stated, Bounded):
         is_outside = (
             bounds and not checks.is_traced(bounds) and (bounds.low < stated.low or bounds.high > stated.high)

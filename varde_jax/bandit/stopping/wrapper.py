@@ -142,13 +142,8 @@ def fixed_confidence(
     else:
         assumed = tuple(checks.array("variances", variances, ndim=1, low=0).tolist())
         checks.positive("each of variances", min(assumed, default=1))
-    if bounds is not None:
-        ends = checks.array("bounds", bounds, ndim=1)
-        if len(ends) != 2 or ends[0] >= ends[1] or assumed != "unknown":
-            raise ValueError(
-                f"bounds must be (low, high), with low below high and no variances, got {bounds!r}"
-            )
-        bounds = float(ends[0]), float(ends[1])
+    if (bounds := checked_bounds(bounds)) and assumed != "unknown":
+        raise ValueError("give bounds or variances, not both")
     checks.choice("threshold", threshold, ("proven", "heuristic"))
     wrapped = FixedConfidence(
         method,
@@ -161,3 +156,13 @@ def fixed_confidence(
     )
     method.for_stopping(Confidence(delta, False))  # which may refuse
     return wrapped
+
+
+def checked_bounds(bounds: Any) -> tuple[float, float] | None:
+    """A user's `bounds` argument."""
+    if bounds is None:
+        return None
+    ends = checks.array("bounds", bounds, ndim=1)
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise ValueError(f"bounds must be (low, high), with low below high, got {bounds!r}")
+    return float(ends[0]), float(ends[1])

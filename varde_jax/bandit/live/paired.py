@@ -1,0 +1,299 @@
+"""A real experiment in which all arms answer the same items."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import jax
+import numpy as np
+
+from varde_jax.bandit.data.model import Reading
+from varde_jax.bandit.data.outcomes import MOST_PAIRED, read_outcomes
+from varde_jax.bandit.data.replay import SIGNS
+from varde_jax.bandit.goals import Best, Goal, Top
+from varde_jax.bandit.live import matrix
+from varde_jax.bandit.live.arguments import names_of, require_within, settings_of, with_added
+from varde_jax.bandit.live.frame import assumed_of
+from varde_jax.bandit.live.posterior import by_draws
+from varde_jax.bandit.live.running import Experiment, drive
+from varde_jax.bandit.live.standings import Standings, leader_of, make_standings
+from varde_jax.bandit.pairs import STEADY_TEMPERATURE, Differences, margins_of_progress
+from varde_jax.bandit.stopping.confidence import Confidence
+from varde_jax.bandit.stopping.wrapper import checked_bounds
+from varde_jax.core import checks
+
+MOST_ARMS, MOST_AT_ONCE = 1000, 10_000
+
+
+class Paired:
+    """Like `Live`, for arms that answer the same items: models on a test set, say, or settings on seeds or folds.
+
+    Arms are compared on the items that both have answered, by the rule of `paired_varde`. Conclusions are about the
+    population that the items were drawn from.
+
+    Args:
+        arms: The names of 2 to 1,000 arms.
+        items: The names of the items. They are taken in an order that `seed` shuffles.
+        goal: The best arm, `good(epsilon)` or `top(m)`.
+        budget: The most outcomes to ask for.
+        delta: If given, the experiment is `stopped` once `may_stop(delta)` holds.
+        bounds: The least and the largest outcome. Without them the stopping rule assumes normal differences, unless
+            all outcomes are 0 or 1.
+        better: Whether larger or smaller outcomes are better.
+
+    Attributes:
+        reading: How `from_csv` read the outcomes.
+
+    >>> paired = Paired(["old", "new"], [f"question {number}" for number in range(1000)], delta=0.05)
+    >>> standings = paired.run(lambda arm, item: int(item[-1]) < {"old": 3, "new": 7}[arm])
+    >>> standings.leader, standings.stopped
+    ('new', True)
+    """
+
+    reading: Reading | None = None
+
+    def __init__(
+        self,
+        arms: Iterable[str],
+        items: Iterable[str],
+        *,
+        goal: Goal | None = None,
+        budget: int | None = None,
+        delta: float | None = None,
+        bounds: tuple[float, float] | None = None,
+        better: Literal["larger", "smaller"] = "larger",
+        seed: int = 0,
+    ) -> None:
+        self.names, self._budget, better, seed, self._goal = settings_of(arms, budget, better, seed, goal)
+        items = names_of("items", items)
+        if not isinstance(self._goal, Best | Top):
+            raise ValueError(
+                "pairing sharpens only comparisons between arms: the best arm, good(epsilon) and top(m)"
+            )
+        if (
+            len(self.names) > MOST_ARMS
+            or len(self.names) * len(items) > MOST_PAIRED
+            or len(set(items)) < len(items)
+        ):
+            raise ValueError(
+                f"items must differ, and there may be {MOST_ARMS:,} paired arms and {MOST_PAIRED:,} arms × items"
+            )
+        self._delta = None if delta is None else checks.strict_probability("delta", delta)
+        self._bounds, self._sign = checked_bounds(bounds), SIGNS[better]
+        self._items = {items[place]: None for place in np.random.default_rng(seed).permutation(len(items))}
+        self._arms = {name: place for place, name in enumerate(self.names)}
+        self._hold(np.full((len(self.names), len(items)), np.nan), is_open=False)
+
+    @classmethod
+    def from_csv(cls, path: Any, *, pair: str, add: Iterable[str] = (), **options: Any) -> Self:
+        """Take over from recorded outcomes. Several of one arm on one item count as their mean.
+
+        Where an arm must go beyond the recorded items, `ask` names "new item 1" and so on, for you to choose.
+
+        Args:
+            path: As in `bandit.from_csv`, and so is `pair`.
+            add: Arms that have no outcomes yet.
+            **options: Those of `Paired`, and those of `bandit.from_csv` that say how to read.
+        """
+        own = {
+            name: options.pop(name)
+            for name in ("goal", "budget", "delta", "bounds", "better", "seed")
+            if name in options
+        }
+        data = read_outcomes(path, pair=pair, **options)
+        paired = cls(with_added(data, add), data.item_names, **own)
+        paired._require_within(data.values)
+        paired._items, paired.reading = dict.fromkeys(data.item_names), data.reading
+        outcomes = np.pad(
+            data.by_item(), ((0, len(paired.names) - len(data.names)), (0, 0)), constant_values=np.nan
+        )
+        paired._hold(outcomes, is_open=True, is_binary=data.reading.is_binary)
+        return paired
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the rule of `delta` has been met. Later results change neither this nor the answer."""
+        return self._verdict is not None
+
+    def ask(self, count: int = 1) -> list[tuple[str, str]]:
+        """Up to `count` arms to run, each with its item. They are pending until told.
+
+        There are fewer if the budget is spent, the experiment has stopped, or the arms in doubt have run out of items.
+        """
+        count = checks.integer("count", count, low=0, high=MOST_AT_ONCE)
+        spent = int(self._has.sum())
+        count = 0 if self.stopped else min(count, count if self._budget is None else self._budget - spent)
+        with jax.enable_x64(True):
+            known = Differences(*map(np.array, matrix.pairs_of(self._rewards).of_claims(self._goal)))  # type: ignore[arg-type]
+            return list(itertools.takewhile(bool, (self._next(known) for _ in range(count))))  # type: ignore[arg-type]
+
+    def tell(self, arm: str, item: str, outcome: float) -> None:
+        """Report an arm's outcome on an item, asked for or not."""
+        self._tell([(arm, item)], [outcome])
+
+    def cancel(self, arm: str, item: str) -> None:
+        """Withdraw a pending evaluation."""
+        place = self._place(arm, item)
+        self._has[place] = not np.isnan(self._rewards[place])
+
+    def may_stop(self, delta: float = 0.05) -> bool:
+        """Whether the answer is sure enough. If you stop when it first is, it is wrong with probability below δ."""
+        with jax.enable_x64(True):
+            differences = matrix.pairs_of(self._rewards).of_claims(self._goal)
+            progress = _progress(
+                differences, self._goal, *self._test(checks.strict_probability("delta", delta))
+            )
+            return bool(np.all(np.asarray(progress) > 1, where=np.asarray(differences.made)))
+
+    def standings(self) -> Standings:
+        """As in `Live`, with each arm's `differences` from the leader. Arms are ranked on the items that they share."""
+        pairs, is_seen = matrix.pairs_of(self._rewards), ~np.isnan(self._rewards)
+        scores = np.where(is_seen.any(axis=1), matrix.scores_of(pairs, self.names), -np.inf)
+        with jax.enable_x64(True):
+            answer = (
+                np.asarray(self._goal.answer(jax.numpy.asarray(scores))) & is_seen.any(axis=1)
+                if self._verdict is None
+                else self._verdict
+            )
+        leader = leader_of(self._goal, scores, answer)
+        draws = matrix.draws(self._rewards, leader, is_binary=self._is_binary)
+        totals, pending = matrix.totals_of(self._sign * self._rewards), (self._has & ~is_seen).sum(axis=1)
+        standings = make_standings(
+            self.names,
+            totals,
+            pending,
+            self._goal,
+            scores,
+            answer,
+            None if draws is None else by_draws(self._goal, draws, answer),
+        )
+        differences = matrix.differences_from(pairs, leader, self._sign)
+        return replace(
+            standings,
+            stopped=self.stopped,
+            differences={self.names[arm]: each for arm, each in differences.items()},
+        )
+
+    def run(
+        self,
+        function: Callable[[str, str], float],
+        *,
+        executor: Executor | None = None,
+        workers: int | None = None,
+        log: str | os.PathLike[str] | None = None,
+        progress: bool = True,
+    ) -> Standings:
+        """As `Live.run`, with `function(arm, item)`."""
+        if self._is_open and not (self._budget or self._delta):
+            raise ValueError("the experiment would never end: give it a budget or a delta")
+        told, most = int((~np.isnan(self._rewards)).sum()), self._budget
+        ask = lambda: next(iter(self.ask()), None)  # noqa: E731
+        experiment = Experiment(
+            ("arm", "item"), told, most, ask, self._require_within, self.tell, self.cancel, self._tell
+        )
+        drive(experiment, function, executor, workers, log, progress)
+        return self.standings()
+
+    def __repr__(self) -> str:
+        return f"<Paired: {len(self.names):,} arms, {len(self._items):,} items, {(~np.isnan(self._rewards)).sum():,} outcomes>"
+
+    def _hold(self, outcomes: np.ndarray, *, is_open: bool, is_binary: bool = True) -> None:
+        self._rewards, self._has = self._sign * outcomes, ~np.isnan(outcomes)
+        self._is_open, self._is_binary, self._verdict = is_open, is_binary, None
+        self._order, self._places = list(self._items), {item: place for place, item in enumerate(self._items)}
+        self._new = 0
+        self._look()
+
+    def _look(self) -> None:
+        if self._delta and not self.stopped and self.may_stop(self._delta):
+            with jax.enable_x64(True):
+                self._verdict = np.asarray(
+                    self._goal.answer(jax.numpy.asarray(matrix.pairs_of(self._rewards).scores))
+                )
+
+    def _test(self, delta: float) -> tuple[Any, Confidence]:
+        return assumed_of(self._bounds, self._goal, self._is_binary, self._sign), Confidence(
+            np.float64(delta), True
+        )  # type: ignore[arg-type]
+
+    def _next(self, known: Differences) -> tuple[str, str] | None:
+        """Mark the next evaluation as pending. Those that are count as made, and as having paid what was expected."""
+        has = self._has[:, : len(self._order)]
+        count = has[known.arms].astype(float) @ has.T
+        made = known.made & (self._is_open | (count < len(self._order)))
+        if not made.any():
+            return None
+        expected = known._replace(
+            made=made, count=count, squares=known.squares * count / np.maximum(known.count, 1)
+        )
+        arm, rival = map(
+            int, _most_doubtful(expected, self._goal, self._test(self._delta) if self._delta else None)
+        )
+        # An item that one of the two has answered gives a pair for one evaluation.
+        for lacking in (has[arm] != has[rival], ~has[arm] & has.any(axis=0), ~has[arm]):
+            if lacking.any():
+                item = int(lacking.argmax())
+                break
+        else:
+            item = self._added(
+                next(
+                    name
+                    for number in itertools.count(self._new + 1)
+                    if (name := f"new item {number}") not in self._places
+                )
+            )
+            self._new += 1
+        chosen = rival if self._has[arm, item] else arm
+        self._has[chosen, item] = True
+        return self.names[chosen], self._order[item]
+
+    def _added(self, item: str) -> int:
+        if len(self._order) == self._has.shape[1]:
+            room = (0, 0), (0, len(self._order) // 4 + 16)
+            self._rewards, self._has = (
+                np.pad(self._rewards, room, constant_values=np.nan),
+                np.pad(self._has, room),
+            )
+        self._places[item] = len(self._order)
+        self._order.append(item)
+        return self._places[item]
+
+    def _place(self, arm: str, item: str) -> tuple[int, int]:
+        if arm not in self._arms or not (item in self._places or (self._is_open and isinstance(item, str))):
+            raise ValueError(
+                f"there is no arm {arm!r}" if arm not in self._arms else f"there is no item {item!r}"
+            )
+        return self._arms[arm], self._places[item] if item in self._places else self._added(item)
+
+    def _require_within(self, outcomes: Any) -> None:
+        require_within(self._bounds, checks.array("outcome", outcomes, ndim=None))
+
+    def _tell(self, tasks: list[Any], outcomes: list[float]) -> None:
+        self._require_within(outcomes)
+        places = [self._place(*task) for task in tasks]
+        for task in (
+            task for task, place in zip(tasks, places, strict=True) if not np.isnan(self._rewards[place])
+        ):
+            raise ValueError(f"{task[0]!r} has an outcome on {task[1]!r} already")
+        for place, outcome in zip(places, outcomes, strict=True):
+            self._rewards[place], self._has[place] = self._sign * float(outcome), True
+            self._is_binary &= outcome in (0, 1)
+        self._look()
+
+
+@jax.jit
+def _progress(differences: Differences, goal: Goal, family: Any, confidence: Confidence) -> jax.Array:
+    return differences.progress(goal, family, confidence, differences.count.max())
+
+
+@jax.jit
+def _most_doubtful(differences: Differences, goal: Goal, test: Any) -> tuple[jax.Array, jax.Array]:
+    margins = (
+        margins_of_progress(_progress(differences, goal, *test))
+        if test
+        else differences.standardised() / STEADY_TEMPERATURE
+    )
+    return differences.most_doubtful(goal, margins)

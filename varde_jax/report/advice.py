@@ -1,0 +1,181 @@
+"""What to sample next and what the outcomes show, as text, as JSON data and as a figure."""
+
+import dataclasses
+import math
+from collections import Counter
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+from scipy.special import stdtrit
+
+from varde_jax import plot
+from varde_jax.bandit.data.model import Reading
+from varde_jax.bandit.goals import Above
+from varde_jax.bandit.live.standings import Standing, Standings, percent
+from varde_jax.plot import style
+from varde_jax.report.tables import format_text
+from varde_jax.stats.estimate import Estimate, of_share
+
+_LISTED = 20
+"""The table lists this many of the best arms, and any other that is to be sampled."""
+
+_DRAWN = 40
+
+
+class Advice(NamedTuple):
+    """`arms` are to be sampled, out of a `batch` asked for; for paired outcomes, each on the same place of `items`.
+
+    `assumption` says in words what the stopping rule needs of the outcomes, if it needs anything.
+    """
+
+    reading: Reading
+    standings: Standings
+    arms: list[str]
+    items: list[str] | None
+    batch: int
+    better: str
+    delta: float
+    may_stop: bool
+    assumption: str
+
+    def as_data(self) -> dict[str, Any]:
+        """For JSON."""
+        standings = self.standings
+        paired = {
+            "items": self.items,
+            "differences": {name: each._asdict() for name, each in standings.differences.items()},
+        }
+        return {
+            "read": dataclasses.asdict(self.reading),
+            "next": self.arms,
+            **{
+                name: getattr(standings, name)
+                for name in ("leader", "confidence", "tied", "answer", "right", "expected_loss")
+            },
+            "may_stop": self.may_stop,
+            "delta": self.delta,
+            "arms": [arm._asdict() for arm in standings.arms],
+            "chances": standings.chances,
+            **(paired if self.items is not None else {}),
+        }
+
+    def __str__(self) -> str:
+        standings, plan = self.standings, Counter(self.arms)
+        listed = [arm for place, arm in enumerate(standings.arms) if place < _LISTED or arm.name in plan]
+        total, hidden = sum(arm.count for arm in standings.arms), len(standings.arms) - len(listed)
+        note = f"{total:,} outcomes of {len(standings.arms):,} arms; {self.better} is better."
+        note += f" {hidden:,} more arms are in --json." * bool(hidden)
+        reading = map(_shown, str(self.reading).split("\n"))
+        return "\n".join(
+            [*reading, "", self._next(), str(standings), *self._stopping(), "", self._table(listed), "", note]
+        )
+
+    def figure(self) -> Figure:
+        """The best arms with their 95% intervals. For paired outcomes, those of their differences from the leader."""
+        standings = self.standings
+        rows = {arm.name: standings.differences.get(arm.name, arm) for arm in standings.arms[:_DRAWN]}
+        points = {}
+        for name, row in rows.items():
+            if self.items is not None and name == standings.leader:
+                points[name] = Estimate(0, 0, 0, 0)
+            elif row.mean is not None:
+                points[name] = _interval(row, is_share=self.items is None and self.reading.is_binary)
+        if not points:
+            raise ValueError("there are no outcomes to draw")
+        figure = Figure(figsize=(7, 1.3 + 0.25 * len(points)), layout="constrained")
+        ax = plot.intervals({"": points}, ax=figure.subplots())
+        what = (
+            "mean outcome"
+            if self.items is None
+            else f"difference from {style.literal(standings.leader)}, item by item"
+        )
+        shown = f"the best {len(points)} of {len(standings.arms):,} arms; " * (len(standings.arms) > _DRAWN)
+        ax.set_xlabel(f"{what}, with 95% interval\n({shown}{self.better} is better)")
+        if self.items is not None or isinstance(standings.goal, Above):
+            ax.axvline(getattr(standings.goal, "threshold", 0), **style.BOUND)
+        return figure
+
+    def _next(self) -> str:
+        if not self.arms:
+            return "Sample nothing more: the budget is spent."
+        short = f"\nThe budget leaves {len(self.arms):,} of the {self.batch:,} asked for." * (
+            len(self.arms) < self.batch
+        )
+        if self.items is not None:
+            items: dict[str, list[str]] = {}
+            for arm, item in zip(self.arms, self.items, strict=True):
+                items.setdefault(arm, []).append(_shown(item))
+            return (
+                "Sample next: "
+                + "; ".join(f"{_shown(arm)} on {', '.join(own)}" for arm, own in items.items())
+                + short
+            )
+        if self.batch == 1:
+            return f"Sample next: {_shown(self.arms[0])}"
+        return (
+            "Sample next: "
+            + ", ".join(f"{_shown(name)} ({times:,})" for name, times in Counter(self.arms).most_common())
+            + short
+        )
+
+    def _stopping(self) -> list[str]:
+        loss, level = self.standings.expected_loss, f"{100 * self.delta:g}%"
+        if self.standings.leader is None:
+            return []
+        verdict = f"You may stop: this rule names a wrong answer in under {level} of experiments, however often you look."
+        verdict = verdict + f" It assumes {self.assumption}." * bool(self.assumption)
+        lines = [
+            verdict
+            if self.may_stop
+            else f"Do not stop yet: a wrong answer is not ruled out at the {level} level."
+        ]
+        return (
+            lines
+            if loss is None
+            else [*lines, f"Stopping now is expected to lose {loss:.2g} against the best answer."]
+        )
+
+    def _table(self, listed: list[Standing]) -> str:
+        standings, plan = self.standings, Counter(self.arms)
+        differences = [standings.differences.get(arm.name) for arm in listed]
+        digits = _decimals([*listed, *filter(None, differences)])
+
+        def numbers(rows: list[Any], name: str) -> list[str]:
+            return [
+                "" if (value := getattr(row, name, None)) is None else f"{value:z.{digits}f}" for row in rows
+            ]
+
+        columns = {
+            "arm": [_shown(arm.name) for arm in listed],
+            "outcomes": [f"{arm.count:,}" for arm in listed],
+            "mean": numbers(listed, "mean"),
+            "std. error": numbers(listed, "stderr") * (self.items is None),
+            "shared items": [f"{each.count:,}" if each else "" for each in differences],
+            "less the leader": numbers(differences, "mean"),
+            "its std. error": numbers(differences, "stderr"),
+            "chance of best": [percent(standings.chances[arm.name]) for arm in listed if standings.chances],
+            "pending": [f"{arm.pending:,}" if arm.pending else "" for arm in listed],
+            "next": [f"{plan[arm.name]:,}" if plan[arm.name] else "" for arm in listed],
+        }
+        columns = {heading: cells for heading, cells in columns.items() if any(cells)}
+        return format_text(list(columns), zip(*columns.values(), strict=True))
+
+
+def _interval(row: Any, *, is_share: bool) -> Estimate:
+    """Wilson's for a share, and else Student's. One outcome has none."""
+    if is_share:
+        return of_share(row.mean, row.count)
+    reach = stdtrit(row.count - 1, 0.975) * row.stderr if row.count > 1 else 0
+    return Estimate(row.mean, row.stderr, row.mean - reach, row.mean + reach)
+
+
+def _decimals(rows: list[Any]) -> int:
+    """Enough to show two digits of the least standard error, or else six of the largest mean."""
+    errors = [row.stderr for row in rows if row.stderr]
+    size = min(errors) if errors else max((abs(row.mean or 0) for row in rows), default=0) / 1e4
+    return min(max(1 - math.floor(math.log10(size)), 0), 17) if size else 0
+
+
+def _shown(text: str) -> str:
+    """Text as it is, unless it has a line break or a character that a terminal would act on."""
+    return text if text.isprintable() else repr(text)
