@@ -2,21 +2,28 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
-from varde_jax.bandit.live.standings import Totals, chance_of_best
+from varde_jax import bandit
+from varde_jax.bandit.data.totals import Totals
+from varde_jax.bandit.live.posterior import Posterior
 
 DRAWS = 200_000
+
+
+def beliefs(totals, leader=0, *, sign=1, binary=False):
+    posterior = Posterior.of(totals._replace(mean=sign * totals.mean), is_binary=binary, sign=sign)
+    return posterior and posterior.beliefs(leader)
 
 
 def check(totals, draws, binary):
     for sign in (1, -1):
         shares = np.bincount((sign * draws).argmax(axis=1), minlength=draws.shape[1]) / DRAWS
-        chances = np.array(
-            [chance_of_best(totals, arm, sign=sign, binary=binary) for arm in range(len(shares))]
-        )
-        assert (abs(chances - shares) < 4 * np.sqrt(chances * (1 - chances) / DRAWS) + 1e-4).all()
-        assert chances.sum() == pytest.approx(1, abs=4e-4)
+        for arm in range(len(shares)):
+            chances, _, loss = beliefs(totals, arm, sign=sign, binary=binary)
+            assert (abs(chances - shares) < 4 * np.sqrt(chances * (1 - chances) / DRAWS) + 1e-4).all()
+            regrets = (sign * draws).max(axis=1) - sign * draws[:, arm]
+            assert abs(loss - regrets.mean()) < 4 * stats.sem(regrets)
 
 
 def test_running_moments_are_those_of_the_whole_sample():
@@ -44,10 +51,34 @@ def test_means():
 
 def test_long_arms_give_the_normal_tail():
     totals = Totals(np.array([10**8, 10**8]), 1e6 + np.array([3e-4, 0]), np.array([1e8, 3e8]), None)
-    assert chance_of_best(totals, 0, sign=1, binary=False) == pytest.approx(stats.norm.cdf(1.5), abs=1e-4)
+    assert beliefs(totals).right == pytest.approx(stats.norm.cdf(1.5), abs=1e-4)
 
 
 @pytest.mark.parametrize(("count", "squares"), [([5, 0], [1.0, 0.0]), ([5, 5], [0.0, 0.0])])
 def test_there_is_no_figure_without_evidence(count, squares):
     totals = Totals(np.array(count), np.array([3.0, 0.0]), np.array(squares), None)
-    assert chance_of_best(totals, 0, sign=1, binary=False) is None
+    assert beliefs(totals) is None
+
+
+def test_among_thousands_of_arms_the_leaders_chance_is_that_of_quadrature():
+    means = np.sort(np.random.default_rng(0).normal(size=20_000))[::-1]
+    totals = Totals(np.full(len(means), 10), means, np.full(len(means), 9.0), None)
+    posterior = stats.t(11, means, 0.1**0.5)
+    exact = integrate.quad(lambda x: posterior.pdf(x)[0] * posterior.cdf(x)[1:].prod(), 2, 12, epsabs=1e-4)[0]
+    assert beliefs(totals).right == pytest.approx(exact, abs=2e-3)
+
+
+def test_the_chance_that_another_goals_answer_is_right():
+    live = bandit.Live(list("abc"), goal=bandit.above(0.5))
+    live.tell(list("aaabbbccc"), [1, 1, 1, 1, 1, 0, 0, 0, 0])
+    assert live.standings().right == pytest.approx(
+        15 / 16 * 11 / 16 * 15 / 16, abs=4 * 0.5 / 2**8
+    )  # of 2¹⁶ draws
+
+
+def test_a_tie_is_called_a_tie():
+    live = bandit.Live(list("abc"))
+    live.tell(list("aabbcc"), [0.1, 0.5, 0.2, 0.4, 0, 0.1])
+    assert set(live.standings().tied) == {"a", "b"} and "are tied for the lead" in str(live.standings())
+    live.tell("b", 0.31)
+    assert live.standings().tied == ()

@@ -1,6 +1,8 @@
 """`varde next`, and files of outcomes in experiment files."""
 
 import json
+import os
+import subprocess
 import sys
 from collections import Counter
 
@@ -56,9 +58,15 @@ def test_the_report_names_the_next_arm_and_the_leader(file, advice, capsys):
     first = advice("--better", "smaller")["next"][0]
     assert main(["next", str(file), "--budget", "60", "--better", "smaller"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[0] == f"Sample next: {first}"
-    assert lines[1] == "'=A1' leads. The probability that it is the best arm is over 99.9%."
-    assert lines[4].split()[:4] == ["=A1", "4", "-30.50", "0.29"]
+    assert lines[:4] == [
+        f"Read {file} as a row for each outcome.",
+        "Columns: arm 'arm'; outcome 'outcome'.",
+        "Rows: 16 used; left out: none.",
+        "",
+    ]
+    assert lines[4] == f"Sample next: {first}"
+    assert lines[5] == "'=A1' leads. The probability that it is the best arm is over 99.9%."
+    assert lines[10].split()[:4] == ["=A1", "4", "-30.50", "0.29"]
 
 
 def test_a_continental_file_gives_the_same_advice(file, advice):
@@ -131,3 +139,31 @@ def test_an_experiment_file_replays_a_file_beside_it(file, capsys):
     file.unlink()
     assert main(command) == 1
     assert "[problems.mine]: cannot read" in capsys.readouterr().err
+
+
+def test_goals_pairs_and_plots(file, advice):
+    assert advice("--top", "2")["answer"] == ["NA", "007"] and advice("--above", "-10")["answer"] == [
+        "NA",
+        "007",
+        "d",
+    ]
+    file.write_text(
+        "seed,arm,score\n" + "".join(f"{n},$old$,{n}\n{n},new,{n + 2 + n % 2 / 4}\n" for n in range(12))
+    )
+    apart = advice("--plot", str(file.with_name("apart.png")))
+    assert (
+        next(iter(apart)) == "read" and "--pair seed" in apart["read"]["notes"][0] and not apart["may_stop"]
+    )
+    paired = advice("--pair", "seed", "--batch", "2", "--plot", str(file.with_name("paired.svg")))
+    assert paired["may_stop"] and paired["differences"]["$old$"]["mean"] == -2.125
+    assert (paired["next"], paired["items"]) == (["new", "$old$"], ["new item 1"] * 2)
+    assert file.with_name("apart.png").exists() and "$old$" in file.with_name("paired.svg").read_text()
+
+
+def test_what_the_terminal_cannot_show_is_escaped(file):
+    file.write_text("arm,outcome\nα,1\nα,2\nβ,0\nβ,1\n", encoding="utf-8")
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252", "XDG_CACHE_HOME": str(file.parent)}
+    done = subprocess.run(
+        [sys.executable, "-m", "varde_jax", "next", file], env=environment, capture_output=True
+    )
+    assert done.returncode == 0 and rb"'\u03b1' leads" in done.stdout

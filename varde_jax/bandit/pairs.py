@@ -19,7 +19,7 @@ FIRST_ITEMS = 5
 STEADY_TEMPERATURE = 0.7
 """In standard errors, where there is no budget to cool over."""
 
-_STAKES = np.geomspace(0.9, 0.002, 16)
+_STAKES = tuple(np.geomspace(0.9, 0.002, 16).tolist())
 
 
 class Pairs(NamedTuple):
@@ -59,7 +59,8 @@ class Differences(NamedTuple):
         if confidence.proven and isinstance(family, Bounded):
             unit = family.high - family.low
             total, squares = count * self.gap / unit, (self.squares + count * self.gap**2) / unit**2
-            wealths = _STAKES * total[..., None] + (np.log1p(-_STAKES) + _STAKES) * squares[..., None]
+            stakes = jnp.array(_STAKES)
+            wealths = stakes * total[..., None] + (jnp.log1p(-stakes) + stakes) * squares[..., None]
             evidence = jax.nn.logsumexp(wealths, axis=-1) - np.log(len(_STAKES))
             return jnp.maximum(evidence, 0) / (np.log(tests) - jnp.log(confidence.delta))
         normal, sample = UnknownVariances(), Sample(count, self.gap, self.squares / count)

@@ -1,5 +1,6 @@
 """Which column is which. What a user has not said is taken from the headings and the cells, unless there is doubt."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -105,11 +106,17 @@ def _find_outcomes(layout: Layout) -> None:
         for each in layout.others
         if each.kind == "text" and not _holds_items(each) and not _is_file(each)
     ]
-    if not layout.arms and not labels and _are_arms(numbers):
-        layout.columns = [layout.take(each) for each in numbers if not each.is_headed(words.SUMMARIES)]
+    if (
+        not layout.arms
+        and not labels
+        and _are_arms(own := [each for each in numbers if not each.is_headed(words.SUMMARIES)])
+    ):
+        layout.columns = list(map(layout.take, own))
         return
     if not layout.arms and not labels:  # then the arms are numbers, or there are none yet
-        numbers = [each for each in numbers if not each.is_headed(words.ARMS)]
+        numbers = [
+            each for each in numbers if re.split(r"[ .]", words.fold(each.heading))[-1] not in words.ARMS
+        ]
     beside = words.COUNTS | words.FREQUENCIES | words.SIZES | words.TRIALS | words.FAILURES
     spreads = [each for each in numbers if any(map(each.says, _SPREADS.values()))]
     measures = [each for each in numbers if not each.is_headed(beside) and each not in spreads] or numbers
@@ -296,6 +303,9 @@ def _settle_meaning(layout: Layout, sheet: Sheet, sizes: list[Column], has_words
             )[known],
         )
         values, counts = values[known], counts[known]
+        if is_count and ((counts % 1 > 0) | (counts < 0)).any():
+            layout.assign("count", [size])  # whose reader names the row
+            return
         is_binary, has_repeats = np.isin(values, (0, 1)).all(), len(np.unique(arms)) < len(arms)
         may_be_wins = (
             not has_words
@@ -307,11 +317,12 @@ def _settle_meaning(layout: Layout, sheet: Sheet, sizes: list[Column], has_words
         is_shared = 2 * np.isin(values, holders[1:][holders[1:] == holders[:-1]]).sum() >= len(values)
         is_scale = has_repeats and (is_binary or (is_shared and len(np.unique(cells)) == len(cells)))
         may_be_means = not is_scale and not has_words and (counts > 1).all()
-        if (
-            may_be_wins
-            and len(sizes) == 1
-            and (size.is_headed(["trials", "attempts"]) or (outcome.says(words.SUCCESSES) and not is_scale))
-        ):
+        signs = (
+            may_be_wins,
+            size.is_headed(["trials", "attempts"]),
+            outcome.says(words.SUCCESSES) and not is_scale,
+        )
+        if len(sizes) == 1 and sum(signs) > 1:
             layout.roles = {
                 "successes": layout.roles.pop("outcome"),
                 "trials": layout.take(size),

@@ -66,7 +66,7 @@ class Column:
             return "empty"
         if 2 * sum(map(words.is_date, texts)) > len(texts):
             return "date"
-        return "number" if 2 * sum(map(is_amount, texts)) >= len(texts) else "text"
+        return "number" if 2 * sum(map(is_amount, texts)) > len(texts) else "text"
 
     def says(self, vocabulary: frozenset[str]) -> bool:
         """As `words.says`, of its heading."""

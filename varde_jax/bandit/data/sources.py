@@ -135,13 +135,7 @@ def _decoded(path: Path, encoding: str) -> str:
 def _of_frame(frame: pandas.DataFrame) -> _Table:
     """An index counts as columns, unless it only numbers the rows. Those are numbered from 1."""
     if frame.index.names != [None] or not pandas.api.types.is_integer_dtype(frame.index):
-        frame = pandas.concat(
-            [
-                frame.index.to_frame(name=[name or "" for name in frame.index.names], allow_duplicates=True),
-                frame,
-            ],
-            axis=1,
-        )
+        frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
     headings = [
         " ".join(map(str, each if isinstance(each, tuple) else [each])).strip() for each in frame.columns
     ]
