@@ -66,7 +66,11 @@ CASES = {
     ),
     "columns with bare sums": ("a,b / 1,2 / 2,3 / 3,4 / 6,9", {"a": (2, 3), "b": (3, 3)}),
     "numbers as headings": ("seed,0.1,0.01 / 1,1,4 / 2,2,4.5", {"0.1": SCORES["a"], "0.01": SCORES["b"]}),
-    "doses": ("dose,response / 1,1 / 1,2 / 2,4 / 2,4.5", {"1": SCORES["a"], "2": SCORES["b"]}),
+    "doses": (
+        "dose,response / 1,1 / 1,2 / 2,4 / 2,4.5",
+        {"1": SCORES["a"], "2": SCORES["b"]},
+        "--arm dose --outcome response",
+    ),
     "a numbered treatment": ("treatment,cured / 0,0 / 0,1 / 1,1 / 1,1", {"0": (0.5, 2), "1": (1, 2)}),
     "a row for each arm": ("model,x,y / a,1,2 / b,4,4.5", SCORES, "--arm model --columns x y"),
     "two measures": (
@@ -142,6 +146,11 @@ CASES = {
         {"mean": SCORES["a"], "b": SCORES["b"]},
     ),
     "a repeated header": ("arm,outcome / a,1 / b,4 / arm,outcome / a,2 / b,4.5", SCORES),
+    "numbers beside words": (
+        "arm,age,liked / a,1,no / a,2,maybe / b,4,much / b,4.5,much",
+        SCORES,
+        "--outcome age",
+    ),
     "truths": ("arm,bought / a,TRUE / a,false / a,False / a,0 / b,true / b,True / b,FALSE / b,1", COINS),
     "currency": ("arm,revenue / a,$1.00 / a,$2 / b,($3.50) / b,$12.00", SCORES),
     "percentages": ("arm,lift / a,100% / a,200 % / b,-50% / b,900%", SCORES),
@@ -168,7 +177,7 @@ def saved(form, rows, folder):
     if form == "csv":
         path.write_text("\n".join(map(",".join, rows)))
     elif form == "csv from Windows":
-        lines = [["Trial 3"], [], *([continental(cell) for cell in row] for row in rows), []]
+        lines = [["Trial 3"], [], rows[0], *([continental(cell) for cell in row] for row in rows[1:]), []]
         path.write_bytes(
             ("\ufeff" + "".join(";".join(row + [""] * (9 - len(row))) + "\r\n" for row in lines)).encode()
         )

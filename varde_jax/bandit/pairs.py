@@ -23,7 +23,7 @@ _STAKES = tuple(np.geomspace(0.9, 0.002, 16).tolist())
 
 
 class Pairs(NamedTuple):
-    """For arms a and b, [K, K]: the items that both answered, the mean of a less b on them, and its squared deviations."""
+    """For arms a and b, [K, K]: the items that both answered, and the mean and squared deviations of a less b."""
 
     count: Array  # type: ignore[assignment]
     mean: Array
@@ -45,7 +45,7 @@ class Pairs(NamedTuple):
 
 
 class Differences(NamedTuple):
-    """For each of M `arms` and each arm, [M, K]: whether a claim is `made`, and its items, margin and squared deviations."""
+    """For each of M `arms` and each arm, [M, K]: whether a claim is `made`, its items, margin and squared deviations."""
 
     arms: Array
     made: Array

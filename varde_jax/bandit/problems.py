@@ -331,7 +331,7 @@ def _is_list_of_numbers(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(x, Number) or _is_list_of_numbers(x) for x in value)
 
 
-def _check_means(means: Any, **bounds: float) -> Any:
+def _check_means(means: Any, **bounds: Any) -> Any:
     means = checks.array("means", means, ndim=1, **bounds)
     _check_arm_count("means", len(means))
     return means

@@ -94,7 +94,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _experiment(options: argparse.Namespace) -> bandit.Live | bandit.Paired:
     goals = {bandit.top: options.top, bandit.good: options.good, bandit.above: options.above}
-    goal = next((make(value) for make, value in goals.items() if value is not None), None)  # type: ignore[operator]
+    goal = next((make(value) for make, value in goals.items() if value is not None), None)
     given = {name: getattr(options, name) for name in ("add", "budget", "bounds", "seed")} | reading.keywords(
         options
     )

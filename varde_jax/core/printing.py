@@ -24,7 +24,7 @@ def record_text(record: Any) -> str:
 
 
 def stated_fields(record: Any) -> list[dataclasses.Field[Any]]:
-    """A dataclass's fields, less remarks, and those marked `added` that hold the class of their default, which has no settings."""
+    """A dataclass's fields, less remarks, and those `added` that hold the class of their default."""
     return [
         field
         for field in dataclasses.fields(record)

@@ -122,7 +122,7 @@ class Advice(NamedTuple):
         loss, level = self.standings.expected_loss, f"{100 * self.delta:g}%"
         if self.standings.leader is None:
             return []
-        verdict = f"You may stop: this rule names a wrong answer in under {level} of experiments, however often you look."
+        verdict = f"You may stop: this rule errs in under {level} of experiments, however often you look."
         verdict = verdict + f" It assumes {self.assumption}." * bool(self.assumption)
         lines = [
             verdict

@@ -1,4 +1,4 @@
-"""Finding the header among a file's first rows, and with it the delimiter. Rows above it, such as a title, are skipped."""
+"""Finding the header among a file's first rows, and with it the delimiter. A title above it is skipped."""
 
 import statistics
 from typing import NamedTuple
@@ -45,42 +45,34 @@ def find(tops: dict[str, list[list[str]]], options: Options, least: int) -> Head
         if 2 * sum(len(row.cells) > 1 for row in own) > len(own):
             rows = [row for row in rows if row.delimiter != "," or known(row) > max(map(known, own))]
 
+    def below(row: Header) -> list[Header]:
+        return [other for other in rows if other.delimiter == row.delimiter and other.row > row.row]
+
     def spans(row: Header) -> bool:
-        """Whether it is as wide as most rows below it."""
-        below = [
-            len(other.cells) for other in rows if other.delimiter == row.delimiter and other.row > row.row
-        ]
-        return sum(map(bool, row.cells)) + 2 > len(row.cells) >= statistics.median_low(below or [0])
+        """Whether it is as wide as most rows below it, and has at most one gap."""
+        widths = [len(other.cells) for other in below(row)] or [0]
+        return row.cells[_margin(row) :].count("") < 2 and len(row.cells) >= max(
+            statistics.median_low(widths), 2
+        )
 
     def may_be(row: Header) -> bool:
-        if known(row) > 1:
-            return True
         # A row such as `treatment,NA` must not pass for a header, or the data above it would be lost.
-        alike = (
-            other for other in rows if (other.delimiter, len(other.cells)) == (row.delimiter, len(row.cells))
-        )
-        is_within = any(
-            (other.row == row.row - 1 and other.cells.count("") <= row.cells.count(""))
-            or (other.row < row.row and any(map(is_amount, other.cells)))
-            for other in alike
-        )
-        names_items = (
-            not row.cells[0]
-            or words.fold(row.cells[0]) in _ROLES[2]
-            or options.headings & set(map(words.fold, row.cells))
-        )
-        return (
-            len(row.cells) >= least
-            and not is_within
-            and bool(names_items or not any(map(is_amount, row.cells)))
-        )
+        above = [other for other in rows if other.row < row.row and _shape(other) == _shape(row)]
+        is_within = any(other.row == row.row - 1 or any(map(is_amount, other.cells)) for other in above)
+        is_within &= not all(_margin(other) < _margin(row) for other in above)  # as a title to the left is
+        # Numbers may be headings beside a column of items, or one with no heading.
+        folded = [words.fold(cell) for cell in row.cells[_margin(row) :]]
+        has_corner = any(_margin(other) < _margin(row) for other in below(row)[:1])
+        may_have_numbers = has_corner or folded[0] in _ROLES[2] or not options.headings.isdisjoint(folded)
+        is_text = may_have_numbers or not any(map(is_amount, row.cells))
+        return known(row) > 1 or (len(row.cells) >= least and is_text and not is_within)
 
     if candidates := list(filter(may_be, rows)):
         return max(
             candidates,
             key=lambda row: (
                 known(row) > 1,
-                len(row.cells) > 1 and spans(row),
+                spans(row),
                 known(row),
                 -row.row,
                 len(row.cells),
@@ -95,3 +87,11 @@ def find(tops: dict[str, list[list[str]]], options: Options, least: int) -> Head
     raise ValueError(
         f"the file has no header (row {widest.row} is {listed(widest.cells)}): add one, such as arm,outcome"
     )
+
+
+def _margin(row: Header) -> int:
+    return next(place for place, cell in enumerate(row.cells) if cell)
+
+
+def _shape(row: Header) -> tuple[str, int]:
+    return row.delimiter, len(row.cells)

@@ -3,16 +3,14 @@
 import re
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from varde_jax.bandit.data import words
 from varde_jax.bandit.data.doubt import Doubt, flag
 from varde_jax.bandit.data.options import Options
 from varde_jax.bandit.data.sheet import Column, Sheet, groups, listed
 
-_SPREADS = {"deviation": words.DEVIATIONS, "stderr": words.STANDARD_ERRORS, "variance": words.VARIANCES}
+SPREADS = {"deviation": words.DEVIATIONS, "stderr": words.STANDARD_ERRORS, "variance": words.VARIANCES}
 
-_MANY = 50
+MANY = 50
 """A column with more labels than this, beside one that is headed as arms are, holds items."""
 
 
@@ -49,7 +47,8 @@ class Layout:
                 f"{_and(candidates)} could each be the {role}",
                 {flag(role, each.heading): "" for each in candidates},
             )
-        self.roles |= {role: self.take(each) for each in candidates}
+        if candidates:
+            self.roles[role] = self.take(candidates[0])
         return bool(candidates)
 
     def numbers(self, vocabulary: frozenset[str] | None = None) -> list[Column]:
@@ -59,7 +58,7 @@ class Layout:
             return [
                 each
                 for each in numeric
-                if not _holds_items(each) and (each.kind == "number" or not len(each.cells))
+                if not holds_items(each) and (each.kind == "number" or not len(each.cells))
             ]
         return [each for each in numeric if each.is_headed(vocabulary)] or [
             each for each in numeric if each.says(vocabulary)
@@ -102,9 +101,7 @@ def _find_outcomes(layout: Layout) -> None:
         return
     numbers = layout.numbers()
     labels = [
-        each
-        for each in layout.others
-        if each.kind == "text" and not _holds_items(each) and not _is_file(each)
+        each for each in layout.others if each.kind == "text" and not holds_items(each) and not _is_file(each)
     ]
     if (
         not layout.arms
@@ -118,7 +115,7 @@ def _find_outcomes(layout: Layout) -> None:
             each for each in numbers if re.split(r"[ .]", words.fold(each.heading))[-1] not in words.ARMS
         ]
     beside = words.COUNTS | words.FREQUENCIES | words.SIZES | words.TRIALS | words.FAILURES
-    spreads = [each for each in numbers if any(map(each.says, _SPREADS.values()))]
+    spreads = [each for each in numbers if any(map(each.says, SPREADS.values()))]
     measures = [each for each in numbers if not each.is_headed(beside) and each not in spreads] or numbers
     is_counted = len(measures) < len(numbers) - len(spreads)
     wins = [each for each in measures if each.says(words.SUCCESSES) and not each.says(words.MEANS)]
@@ -126,6 +123,20 @@ def _find_outcomes(layout: Layout) -> None:
         measures = wins  # a rate beside them follows from them
     elif spreads and (means := [each for each in measures if each.says(words.MEANS)]):
         measures = means
+    verdicts = [each for each in labels if each.is_headed(words.VERDICTS) and len(each.texts) <= MANY]
+    if (
+        len(measures) == 1
+        and verdicts
+        and not measures[0].says(words.MEASURES | words.SUCCESSES | words.MEANS)
+    ):
+        in_words = (
+            flag("outcome", verdicts[0].heading)
+            + " "
+            + flag("values", *(f"{text}=WORTH" for text in verdicts[0].texts))
+        )
+        raise Doubt(
+            "the outcomes may be numbers or words", {flag("outcome", measures[0].heading): "", in_words: ""}
+        )
     if len(measures) == 1:
         layout.assign("outcome", measures)
         return
@@ -135,8 +146,8 @@ def _find_outcomes(layout: Layout) -> None:
             layout.assign("outcome", texts)  # whose reader names the first cell that is no number
             return
         raise ValueError(
-            f"none of the columns {listed([each.heading for each in layout.others])} holds numbers: to read words, name "
-            "their column with --outcome, and say what each is worth with --values, as in --values bad=0 good=1"
+            f"none of the columns {listed([each.heading for each in layout.others])} holds numbers: to read "
+            "words, name their column with --outcome, and say what each is worth with --values, as in --values bad=0 good=1"
         )
     raise Doubt(
         f"cannot tell which of the columns {listed([each.heading for each in layout.others])} hold the outcomes",
@@ -176,9 +187,9 @@ def _are_arms(numbers: list[Column]) -> bool:
     }
     if any(each.is_headed(words.ARM_NAMES) for each in numbers) or len(stems) == 1:
         return True
-    if any(each.is_headed(words.ARMS) or each.says(words.MEASURES) for each in numbers):
+    if any(each.says(words.ARMS | words.MEASURES) for each in numbers):
         return False
-    # Arms that are numbered would repeat more than outcomes do; or, if both are 0 or 1, there would be only two columns.
+    # Arms that are numbered would repeat more than outcomes do, unless there are two columns of 0 and 1.
     sizes = [len(each.texts) for each in numbers]
     return 2 * min(sizes) > max(sizes) and (len(numbers) > 2 or 2 * min(sizes) > len(numbers[0].cells))
 
@@ -198,13 +209,13 @@ def _find_arms(layout: Layout, rows: int) -> Column:
     texts = [
         each
         for each in varied
-        if each.kind == "text" and each not in headed and not _holds_items(each) and not _is_file(each)
+        if each.kind == "text" and each not in headed and not holds_items(each) and not _is_file(each)
     ]
     companions = words.COUNTS | words.FREQUENCIES | words.SIZES | words.TRIALS | words.FAILURES | words.MEANS
     numbers = [
         each
         for each in layout.numbers()
-        if each in varied and not each.is_headed(companions) and not any(map(each.says, _SPREADS.values()))
+        if each in varied and not each.is_headed(companions) and not any(map(each.says, SPREADS.values()))
     ]
     if any(not each.is_headed(["name", "label"]) and not each.is_unnamed for each in headed):
         candidates = headed + [each for each in texts if each.is_unnamed]
@@ -212,7 +223,7 @@ def _find_arms(layout: Layout, rows: int) -> Column:
         candidates = headed + texts or numbers
     if len(candidates) > 1:
         few = [
-            each for each in candidates if len(each.texts) <= _MANY or (each.says(words.SURE_ARMS))
+            each for each in candidates if len(each.texts) <= MANY or (each.says(words.SURE_ARMS))
         ] or candidates
         if not headed or not any(len(each.texts) == rows for each in headed):  # notes and ids do not repeat
             few = [each for each in few if len(each.texts) < rows] or few
@@ -240,169 +251,7 @@ def _find_arms(layout: Layout, rows: int) -> Column:
     raise Doubt(cause, {flag("arm", each.heading): "" for each in others})
 
 
-def settle_counts(layout: Layout, sheet: Sheet, options: Options) -> None:
-    """Find the columns that say how many outcomes a row stands for, and how they spread."""
-    roles = layout.roles
-    if layout.columns or layout.tallies:
-        return
-    sizes = layout.numbers(words.COUNTS | words.FREQUENCIES) or layout.numbers(words.SIZES | words.TRIALS)
-    sizes = [
-        each
-        for each in sizes
-        if each.is_headed(words.COUNTS | words.FREQUENCIES | words.SIZES | words.TRIALS)
-        or each.says(words.COUNTS | words.TRIALS | {"n", "num"})
-    ]
-    sizes = [each for each in sizes if each.is_headed(["count"])] or sizes
-    if "successes" in roles or "trials" in roles:
-        roles["trials"] = roles.get("trials") or roles.pop("count", None)  # type: ignore[assignment]
-        if not roles["trials"] and not layout.assign("trials", sizes):
-            raise ValueError("successes need a column of trials: name it with --trials")
-        return
-    outcome = roles["outcome"]
-    for role, vocabulary in _SPREADS.items():
-        found = layout.numbers(vocabulary)
-        own = [
-            each
-            for each in found
-            if words.fold(outcome.heading).replace("mean", "").strip() in words.fold(each.heading)
-        ]
-        if not _SPREADS.keys() & roles.keys() and ("count" in roles or sizes) and not options.values:
-            layout.assign(role, own or [each for each in found if each.is_headed(vocabulary)])
-    if _SPREADS.keys() & roles.keys():
-        if "count" not in roles and not layout.assign("count", sizes):
-            raise ValueError("means and their spread need a column of counts: name it with --count")
-    elif "count" not in roles:
-        _settle_meaning(layout, sheet, sizes, has_words=bool(options.values))
-
-
-def _settle_meaning(layout: Layout, sheet: Sheet, sizes: list[Column], has_words: bool) -> None:
-    """A count beside an outcome may be its frequency, the trials that it is out of, or the size of a mean."""
-    outcome, failures = layout.roles["outcome"], layout.numbers(words.FAILURES)
-    if outcome.says(words.SUCCESSES) and len(failures) == 1 and not sizes and not has_words:
-        layout.roles = {
-            "successes": layout.roles.pop("outcome"),
-            "failures": layout.take(failures[0]),
-        } | layout.roles
-        return
-    for size in sizes:
-        is_count = size.is_headed(words.COUNTS | words.FREQUENCIES)
-        if size.is_headed(words.FREQUENCIES) or not len(sheet) or (has_words and is_count):
-            layout.assign("count", sizes if is_count else [])
-            return
-        values, counts = sheet.numbers([size] * has_words + [outcome] * (not has_words) + [size], [size])
-        known = ~np.isnan(values + counts)
-        arms, cells = (
-            groups(layout.arms, len(sheet))[known],
-            groups(
-                [
-                    *layout.arms,
-                    outcome,
-                    *(each for each in layout.others if each.kind != "number" or _holds_items(each)),
-                ],
-                len(sheet),
-            )[known],
-        )
-        values, counts = values[known], counts[known]
-        if is_count and ((counts % 1 > 0) | (counts < 0)).any():
-            layout.assign("count", [size])  # whose reader names the row
-            return
-        is_binary, has_repeats = np.isin(values, (0, 1)).all(), len(np.unique(arms)) < len(arms)
-        may_be_wins = (
-            not has_words
-            and ((values % 1 == 0) & (values >= 0) & (values <= counts)).all()
-            and (counts > 1).any()
-        )
-        may_be_wins &= not (is_binary and has_repeats)
-        holders = np.unique([values, arms], axis=1)[0]
-        is_shared = 2 * np.isin(values, holders[1:][holders[1:] == holders[:-1]]).sum() >= len(values)
-        is_scale = has_repeats and (is_binary or (is_shared and len(np.unique(cells)) == len(cells)))
-        may_be_means = not is_scale and not has_words and (counts > 1).all()
-        signs = (
-            may_be_wins,
-            size.is_headed(["trials", "attempts"]),
-            outcome.says(words.SUCCESSES) and not is_scale,
-        )
-        if len(sizes) == 1 and sum(signs) > 1:
-            layout.roles = {
-                "successes": layout.roles.pop("outcome"),
-                "trials": layout.take(size),
-            } | layout.roles
-            return
-        if is_count and len(sizes) == 1 and (is_scale or not (may_be_wins or may_be_means)):
-            layout.assign("count", [size])
-            return
-        is_rate = may_be_means and ((values >= 0) & (values <= 1)).all()
-        if (
-            is_count
-            or size.is_headed(["n", "num", "total"])
-            or may_be_wins
-            or (may_be_means and (not has_repeats or outcome.says(words.MEANS)))
-        ):
-            readings = {
-                f"{flag('successes', outcome.heading)} {flag('trials', size.heading)}": may_be_wins
-                and "for successes out of trials",
-                f"{flag('outcome', outcome.heading)} {flag('trials', size.heading)}": is_rate
-                and "for rates of success",
-                flag("count", size.heading): "if it says how often each outcome occurred",
-                flag("ignore", size.heading): "if each row is one outcome",
-            }
-            means = " (means need a column of standard deviations too)" * bool(
-                may_be_means and not may_be_wins
-            )
-            raise Doubt(
-                f"cannot tell what {size!r} counts{means}",
-                {flags: meaning for flags, meaning in readings.items() if meaning},
-            )
-
-
-def refuse_pooling(layout: Layout, sheet: Sheet, values: np.ndarray) -> None:
-    """Refuse to pool rows that seem to measure different things. `values` has an outcome for each row."""
-    for column in layout.others:
-        if (
-            not (column.kind == "text" or column.is_headed(words.METRICS))
-            or not 1 < len(column.texts) <= _MANY
-        ):
-            continue
-        is_named = column.is_headed(words.METRICS) or 2 * sum(
-            words.says(text, words.MEASURES) for text in column.texts
-        ) > len(column.texts)
-        sizes = [abs(values[(column.codes == code) & ~np.isnan(values)]) for code in range(len(column.texts))]
-        ranges = np.array(
-            [(each.min(), each.max()) for each in sizes if each.any() and len(each) > 1]
-        ).reshape(-1, 2)
-        is_apart = (
-            len(ranges) > 1 and ranges[:, 0].max() > 10 * ranges[:, 1].min() and not _holds_items(column)
-        )
-        # A column that only describes the arms, as a model's size does, pools nothing.
-        splits_arms = groups([*layout.arms, column], len(sheet)).max() > groups(layout.arms, len(sheet)).max()
-        if (is_named or is_apart) and splits_arms:
-            readings = {flag("where", f"{column.heading}={text}"): "" for text in column.texts[:6]}
-            raise Doubt(
-                f"{column!r} seems to tell different measures apart",
-                readings | {flag("ignore", column.heading): "to pool them"},
-            )
-
-
-def items_of(layout: Layout, sheet: Sheet) -> str | None:
-    """What `pair` could be, if the arms seem to have answered the same items."""
-    if layout.columns:
-        labels = [each.heading for each in layout.others if _holds_items(each) or each.kind == "text"]
-        return "column" if layout.arms else next(iter(labels), "row")
-    arms = groups(layout.arms, len(sheet))
-    for column in layout.others if layout.roles.keys() == {"outcome"} and len(sheet) else ():
-        if column.kind == "text" or (_holds_items(column) and not column.is_unnamed):
-            cells = groups([*layout.arms, column], len(sheet)).max() + 1
-            is_single = cells == len(sheet) or (column.says(words.ITEMS) and len(column.texts) >= 5)
-            if (
-                is_single
-                and len(column.texts) > 2
-                and cells >= max(1.5, 0.5 * (arms.max() + 1)) * len(column.texts)
-            ):
-                return column.heading
-    return None
-
-
-def _holds_items(column: Column) -> bool:
+def holds_items(column: Column) -> bool:
     """Whether it numbers or dates the rows, or names what they were measured on."""
     if column.is_unnamed:
         return column.kind != "text"

@@ -75,7 +75,7 @@ def read_numbers(
     percents: list[bool] = []
     for column, are_counts in columns:
         parts = [_split(cell) for cell in column]
-        _require_one_unit(column, parts, lambda index: place(len(texts) + index))
+        _require_one_unit(column, parts, place, len(texts))
         percents += [unit == "%" for _, unit in parts]
         # No count, and hardly a price, has three decimals.
         are_whole = (
@@ -101,7 +101,7 @@ def read_numbers(
             problem = f"is {cell!r}, which is not a number with a decimal {_MARK_NAMES[mark]}"
         else:
             problem = f"is {cell[:60]!r}, which is not a number"
-        raise ValueError(f"{place(index)} {problem}")
+        raise ValueError(f"{place(int(index))} {problem}")
     return np.where(percents, numbers / 100, numbers)
 
 
@@ -125,7 +125,7 @@ def _split(cell: str) -> tuple[str, str]:
 
 
 def _require_one_unit(
-    cells: Sequence[str], parts: list[tuple[str, str]], place: Callable[[int], str]
+    cells: Sequence[str], parts: list[tuple[str, str]], place: Callable[[int], str], start: int
 ) -> None:
     """A bare number may stand beside amounts, but beside percentages only 0, and beside true and false only 0 or 1."""
     first = next((index for index, (_, unit) in enumerate(parts) if unit), None)
@@ -136,7 +136,8 @@ def _require_one_unit(
     for index, (numeral, own) in enumerate(parts):
         if own != unit and (own or (bare and numeral not in bare and is_amount(numeral))):
             raise ValueError(
-                f"{place(first)} is {cells[first]!r}, but {place(index)} is {cells[index]!r}: write the whole column in one unit"
+                f"{place(start + first)} is {cells[first]!r}, but {place(start + index)} is {cells[index]!r}: "
+                "write the whole column in one unit"
             )
 
 

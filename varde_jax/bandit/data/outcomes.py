@@ -5,15 +5,9 @@ from typing import Any
 import numpy as np
 
 from varde_jax.bandit.data import words
+from varde_jax.bandit.data.counts import settle_counts
 from varde_jax.bandit.data.doubt import Doubt, flag
-from varde_jax.bandit.data.layout import (
-    Layout,
-    items_of,
-    layout_of,
-    pairs_by_position,
-    refuse_pooling,
-    settle_counts,
-)
+from varde_jax.bandit.data.layout import Layout, layout_of, pairs_by_position
 from varde_jax.bandit.data.model import MOST_OUTCOMES, Outcomes, Reading
 from varde_jax.bandit.data.names import clean_name, warn_of_lookalikes
 from varde_jax.bandit.data.numerals import unit_of
@@ -21,6 +15,7 @@ from varde_jax.bandit.data.options import Options
 from varde_jax.bandit.data.readers import Entries, read_entries
 from varde_jax.bandit.data.sheet import Column, Sheet, groups, listed
 from varde_jax.bandit.data.total_rows import totals_in
+from varde_jax.bandit.data.unread import items_of, refuse_pooling
 
 MOST_PAIRED = 10**8
 """Arms times items."""
@@ -51,7 +46,7 @@ def read_outcomes(path: Any, *, pending: bool = False, **given: Any) -> Outcomes
 
 def _rows_to_use(sheet: Sheet, options: Options) -> tuple[Sheet, dict[str, int]]:
     """The sheet less repeated headers, what the user filters out, and totals; and how many rows each of those were."""
-    left_out = {}
+    left_out: dict[str, int] = {}
 
     def keep(sheet: Sheet, rows: np.ndarray, reason: str) -> Sheet:
         left_out[reason] = left_out.get(reason, 0) + int((~rows).sum())
@@ -62,8 +57,8 @@ def _rows_to_use(sheet: Sheet, options: Options) -> tuple[Sheet, dict[str, int]]
         each for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)] if not each.is_unnamed
     ):
         is_header &= is_header.any() and column.rows_where(
-            lambda text: text.lstrip("\ufeff") == column.heading
-        )  # noqa: B023
+            {column.heading, "\ufeff" + column.heading}.__contains__
+        )
     sheet = keep(sheet, ~is_header, "repeating the header")
     for is_wanted, filters in ((True, options.where), (False, options.without)):
         for heading, cells in filters.items():

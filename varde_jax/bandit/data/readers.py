@@ -8,6 +8,8 @@ from varde_jax.bandit.data import words
 from varde_jax.bandit.data.layout import Layout
 from varde_jax.bandit.data.sheet import Column, Sheet
 
+_SPREADS = {"deviation": "standard deviation", "stderr": "standard error", "variance": "variance"}
+
 
 class Entries(NamedTuple):
     """Tables [parts, rows] of what each row holds, and what that is in words. A missing outcome is NaN.
@@ -39,7 +41,7 @@ def read_entries(sheet: Sheet, layout: Layout, worth: dict[str, float]) -> Entri
         )
     if "successes" in roles or "trials" in roles:
         return _successes(sheet, roles)
-    if spread := next((role for role in ("deviation", "stderr", "variance") if role in roles), None):
+    if spread := next((role for role in _SPREADS if role in roles), None):
         return _summaries(sheet, roles, spread)
     values, counts = _outcomes(sheet, [roles["outcome"]], [roles["count"]] if "count" in roles else [], worth)
     if "count" in roles:
@@ -75,7 +77,7 @@ def _summaries(sheet: Sheet, roles: dict[str, Column], role: str) -> Entries:
         sheet, roles[role], ~(spreads >= 0) & ~np.isnan(means + counts), "a spread is a number, 0 or more"
     )
     variances = {"deviation": spreads**2, "stderr": spreads**2 * counts, "variance": spreads}[role]
-    description = f"means, each with its {dict(deviation='standard deviation', stderr='standard error').get(role, role)} and count"
+    description = f"means, each with its {_SPREADS[role]} and count"
     means = np.where(counts == 0, 0, means + 0 * counts)
     return Entries(
         description, [roles["outcome"]], means[None], counts[None], (variances * (counts - 1))[None]
@@ -88,7 +90,7 @@ def _outcomes(
     """The numbers of columns of outcomes, which may be words with a `worth`, and of columns of counts."""
     for column in measured:
         if column.kind == "text" and not worth and not any(text[-1:].isdigit() for text in column.texts):
-            advice = "it is not a number: to read words, name their column with --outcome, and say what each is worth with --values"
+            advice = "it is not a number: to read words, give their column as --outcome, and their worth as --values"
             _refuse(
                 sheet, column, column.rows_where(lambda text: text.casefold() not in words.MISSING), advice
             )

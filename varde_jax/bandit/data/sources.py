@@ -84,16 +84,9 @@ def read_sheet(sources: dict[str, Any], options: Options) -> Sheet:
                 ),
             )
         )
-    marks = {table.usual_decimal for table in tables.values()}
+    usual = "." if all(table.usual_decimal for table in tables.values()) else None
     names = list(tables) * (len(tables) > 1)
-    return Sheet(
-        columns,
-        np.asarray(cells.index),
-        files,
-        names,
-        options.decimal,
-        min(marks) if None not in marks else None,
-    ).only(is_filled)  # type: ignore[type-var]
+    return Sheet(columns, np.asarray(cells.index), files, names, options.decimal, usual).only(is_filled)
 
 
 def _read(source: Any, options: Options, is_one_of_several: bool) -> _Table:
@@ -120,7 +113,7 @@ def _read(source: Any, options: Options, is_one_of_several: bool) -> _Table:
 
 
 def _decoded(path: Path, encoding: str) -> str:
-    advice = f"the file is not {encoding} text: save it as CSV in UTF-8, or set the encoding option, for example to cp1252 or utf-16"
+    advice = f"the file is not {encoding} text: save it as UTF-8, or set the encoding option, as to cp1252 or utf-16"
     try:
         text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
     except UnicodeError:

@@ -5,7 +5,7 @@ import numpy as np
 from varde_jax.bandit.data import words
 from varde_jax.bandit.data.doubt import Doubt, flag
 from varde_jax.bandit.data.layout import Layout
-from varde_jax.bandit.data.sheet import Column, Sheet, groups
+from varde_jax.bandit.data.sheet import Column, Sheet
 
 _LABELS = 200_000
 """A column with more distinct cells than this has only its last ones looked at."""
@@ -21,46 +21,35 @@ def totals_in(sheet: Sheet, layout: Layout) -> np.ndarray:
         for each in layout.others
         if each.is_headed(words.COUNTS | words.FREQUENCIES | words.SIZES | words.TRIALS)
     ]
+    numeric = [each for each in measured + counts if each.kind == "number"]
     for column in labels:
-        for text in filter(_is_summary, column.texts[-_LABELS:]):
-            rows = column.rows_where(text.__eq__) & ~found
-            rest = ~column.rows_where(_is_summary) & ~found
+        texts = list(filter(_is_summary, column.texts[-_LABELS:]))
+        is_marked = column.rows_where(set(texts).__contains__) if texts else found
+        for text in texts:
+            rows, rest = column.rows_where(text.__eq__) & ~found, ~is_marked & ~found
             if not rows.any() or not rest.any():
                 continue
-            sums, means = _match(
-                sheet, [each for each in measured + counts if each.kind == "number"], rows, rest
-            )
-            is_sure, is_single = _is_total(text), rows.sum() == 1
+            # A spreadsheet labels a group's subtotal with its name.
+            own = column.rows_where(text.rpartition(" ")[0].__eq__) & rest
+            sums, means = _match(sheet, numeric, rows, own if " " in text and own.any() else rest)
+            is_single, is_last = rows.sum() == 1, not rest[np.argmax(rows) :].any()
             if column in layout.arms:
-                arms = groups(layout.arms, len(sheet))
-                has_fewer = rows.sum() < np.bincount(arms[rest])[np.unique(arms[rest])].min()
-                is_last = is_single and not rest[np.argmax(rows) :].any()
-                is_left_out, is_doubtful = (
+                is_lone = is_single and np.unique(column.codes[rest], return_counts=True)[1].min() > 1
+                adds_up, is_doubtful = (
                     sums or (means and is_single),
-                    is_sure or means or is_last or (is_single and has_fewer),
+                    means or is_lone or (is_single and is_last),
                 )
             else:
-                is_below = not rest[np.argmax(rows) :].any() and column.kind != "text"
-                is_left_out, is_doubtful = (
-                    sums
-                    or (
-                        bool(layout.columns)
-                        and is_single
-                        and (means or is_sure or is_below or not rest[np.argmax(rows) :].any())
-                    ),
-                    is_sure or is_below,
+                adds_up = sums or (
+                    bool(layout.columns) and is_single and (means or is_last or _is_total(text))
                 )
-            if is_left_out:
+                is_doubtful = is_last and column.kind != "text"
+            if adds_up:
                 found |= rows
-            elif is_doubtful:
-                readings = {
-                    flag("without", f"{column.heading}={text}"): "to leave it out",
-                    "--keep-totals": "if it is none",
-                }
-                raise Doubt(
-                    f"{sheet.place(int(np.argmax(rows)))}: {text!r} looks like a summary of other rows",
-                    readings,
-                )
+            elif is_doubtful or _is_total(text):
+                without = flag("without", f"{column.heading}={text}")
+                cause = f"{sheet.place(int(np.argmax(rows)))}: {text!r} looks like a summary of other rows"
+                raise Doubt(cause, {without: "to leave it out", "--keep-totals": "if it is none"})
     if layout.columns and not layout.arms and len(sheet) > 3 and not found.any():  # whose sums need no label
         values = np.nan_to_num(_numbers(sheet, layout.columns))
         found[-1] = (

@@ -22,9 +22,12 @@ ARM_NAMES = _words(
 
 OUTCOMES = _words("outcome reward result score value")
 MEASURES = OUTCOMES | _words(
-    "accuracy acc loss error f1 precision recall auc bleu latency time ms seconds cost price revenue profit sales yield "
-    "response return rating correct reading weight throughput"
+    "accuracy acc loss error f1 precision recall auc bleu latency time ms seconds cost price revenue profit sales "
+    "yield response return rating correct reading weight throughput"
 )
+VERDICTS = _words("answer response rating status verdict grade vote winner liked")
+"""Headings of outcomes that may be words."""
+
 MEANS = _words("mean average avg rate ctr")
 SUCCESSES = _words(
     "successes conversions clicks wins hits passes purchases signups orders converted correct passed solved"
@@ -41,8 +44,8 @@ STANDARD_ERRORS = _words("se sem stderr std-err std-error standard-error")
 VARIANCES = _words("var variance")
 
 ITEMS = _words(
-    "question item task seed fold example sample instance case problem dataset benchmark doc query user subject patient "
-    "participant customer block trial run replicate rep replication episode round id idx index row no qid"
+    "question item task seed fold example sample instance case problem dataset benchmark doc query user subject "
+    "patient participant customer block trial run replicate rep replication episode round id idx index row no qid"
 )
 DATES = _words("date day week month year timestamp datetime hour")
 METRICS = _words("metric measure measurement variable kpi unit units statistic stat indicator quantity split")

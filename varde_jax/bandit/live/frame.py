@@ -56,6 +56,6 @@ def family_of(method: Method, record: Record, is_binary: bool) -> Family:
 
 
 def guarded(delta: float, record: Record) -> float:
-    """δ, lowered if arms have been dropped: the outcomes may have chosen which, so any pair of all could be in question."""
+    """δ, lowered if arms have been dropped: the outcomes may have chosen which, so any pair could be at stake."""
     size, ever = len(record.names), len(record.names) + len(record.dropped)
     return delta * record.goal.tests(size) / (ever * (ever - 1)) if record.dropped else delta

@@ -1,6 +1,7 @@
 """The statistics of a matrix of rewards [arms, items], in which NaN marks what an arm has not answered."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -30,11 +31,12 @@ def pairs_of(rewards: np.ndarray) -> Pairs:
     squares = sizes - 2 * centred @ centred.T - count * mean**2
     # What is left of equal differences is rounding, which must not pass for a very small variance.
     floor = 1e-12 * sizes + count * (1e-15 * np.nanmax(abs(rewards), initial=0)) ** 2
-    return Pairs(
+    tables: Any = (
         count,
-        np.where(abs(mean) ** 2 * count > 1e-14 * floor, mean, 0),
+        np.where(mean**2 * count > 1e-14 * floor, mean, 0),
         np.where(squares > floor, squares, 0),
-    )  # type: ignore[arg-type]
+    )
+    return Pairs(*tables)
 
 
 def scores_of(pairs: Pairs, names: Sequence[str]) -> np.ndarray:

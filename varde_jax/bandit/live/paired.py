@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from varde_jax.bandit.data.model import Reading
@@ -54,6 +55,7 @@ class Paired:
     """
 
     reading: Reading | None = None
+    _verdict: np.ndarray | None
 
     def __init__(
         self,
@@ -67,7 +69,7 @@ class Paired:
         better: Literal["larger", "smaller"] = "larger",
         seed: int = 0,
     ) -> None:
-        self.names, self._budget, better, seed, self._goal = settings_of(arms, budget, better, seed, goal)
+        self.names, self._budget, _, seed, self._goal = settings_of(arms, budget, better, seed, goal)
         items = names_of("items", items)
         if not isinstance(self._goal, Best | Top):
             raise ValueError(
@@ -127,8 +129,8 @@ class Paired:
         spent = int(self._has.sum())
         count = 0 if self.stopped else min(count, count if self._budget is None else self._budget - spent)
         with jax.enable_x64(True):
-            known = Differences(*map(np.array, matrix.pairs_of(self._rewards).of_claims(self._goal)))  # type: ignore[arg-type]
-            return list(itertools.takewhile(bool, (self._next(known) for _ in range(count))))  # type: ignore[arg-type]
+            known = jax.tree.map(np.array, matrix.pairs_of(self._rewards).of_claims(self._goal))
+            return list(itertools.islice(iter(lambda: self._next(known), None), max(count, 0)))
 
     def tell(self, arm: str, item: str, outcome: float) -> None:
         """Report an arm's outcome on an item, asked for or not."""
@@ -154,7 +156,7 @@ class Paired:
         scores = np.where(is_seen.any(axis=1), matrix.scores_of(pairs, self.names), -np.inf)
         with jax.enable_x64(True):
             answer = (
-                np.asarray(self._goal.answer(jax.numpy.asarray(scores))) & is_seen.any(axis=1)
+                np.asarray(self._goal.answer(jnp.asarray(scores))) & is_seen.any(axis=1)
                 if self._verdict is None
                 else self._verdict
             )
@@ -198,7 +200,8 @@ class Paired:
         return self.standings()
 
     def __repr__(self) -> str:
-        return f"<Paired: {len(self.names):,} arms, {len(self._items):,} items, {(~np.isnan(self._rewards)).sum():,} outcomes>"
+        told = (~np.isnan(self._rewards)).sum()
+        return f"<Paired: {len(self.names):,} arms, {len(self._order):,} items, {told:,} outcomes>"
 
     def _hold(self, outcomes: np.ndarray, *, is_open: bool, is_binary: bool = True) -> None:
         self._rewards, self._has = self._sign * outcomes, ~np.isnan(outcomes)
@@ -211,13 +214,13 @@ class Paired:
         if self._delta and not self.stopped and self.may_stop(self._delta):
             with jax.enable_x64(True):
                 self._verdict = np.asarray(
-                    self._goal.answer(jax.numpy.asarray(matrix.pairs_of(self._rewards).scores))
+                    self._goal.answer(jnp.asarray(matrix.pairs_of(self._rewards).scores))
                 )
 
     def _test(self, delta: float) -> tuple[Any, Confidence]:
         return assumed_of(self._bounds, self._goal, self._is_binary, self._sign), Confidence(
-            np.float64(delta), True
-        )  # type: ignore[arg-type]
+            jnp.asarray(delta), True
+        )
 
     def _next(self, known: Differences) -> tuple[str, str] | None:
         """Mark the next evaluation as pending. Those that are count as made, and as having paid what was expected."""

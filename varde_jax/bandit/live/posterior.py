@@ -26,7 +26,7 @@ class Beliefs(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """Independent means: Beta(a, b) less `shift` if there is one, and else a + b·T for Student's T with some `freedom`."""
+    """Independent means: a + b·T for Student's T with some `freedom` or, with none, Beta(a, b) less `shift`."""
 
     a: np.ndarray
     b: np.ndarray
@@ -110,7 +110,7 @@ class Posterior(NamedTuple):
         return self.freedom is None or bool(self.freedom.min() > 1)
 
 
-def by_draws(goal: Goal, draws: np.ndarray, answer: np.ndarray) -> Beliefs:
+def by_draws(goal: Goal, draws: Any, answer: Any) -> Beliefs:
     """For any goal, from draws of the means."""
     with jax.enable_x64(True):
         errors, regrets = (

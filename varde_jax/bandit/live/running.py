@@ -118,7 +118,7 @@ def drive(
 
 @contextlib.contextmanager
 def _resumed(path: Path, experiment: Experiment) -> Iterator[tuple[BinaryIO, int]]:
-    """The log, open for more, once the experiment has been told what it lacked of it; and the outcomes that it then has."""
+    """The log, open for more, once the experiment has been told what it lacked; and its outcomes by then."""
     try:
         lock = filelock.FileLock(f"{path}.lock").acquire(blocking=False)
     except filelock.Timeout:

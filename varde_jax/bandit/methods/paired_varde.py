@@ -75,7 +75,8 @@ def paired_varde() -> PairedVarDE:
     """`auto_varde` for arms whose n-th pulls are all on one item, as those of `from_csv(path, pair=...)` are.
 
     It judges each claim by the differences on the items that both of its arms have answered. It takes the claim with
-    the largest w²/(n(n + 1)), and pulls whichever of its arms has answered fewer. Arms are ranked by their lead over the
-    most pulled one. It serves the best arm, `good` and `top`. A run keeps budget × K rewards, so keep a cap modest.
+    the largest w²/(n(n + 1)), and pulls whichever of its arms has answered fewer. Arms are ranked by their lead
+    over the most pulled one. It serves the best arm, `good` and `top`. A run keeps budget × K rewards, so keep a cap
+    modest.
     """
     return PairedVarDE(3.5, 0.4)

@@ -125,7 +125,8 @@ def _by_pairs(name: str, value: Any, order: tuple[int, ...]) -> tuple[Any, tuple
         value, order = sparse.vstack([sparse.csr_array(each) for each in value]), (1, 0, 2)
     if value.ndim != 2 or value.shape[0] % value.shape[1] or order == (0, 2, 1):
         raise ValueError(
-            f"one sparse matrix of {name} must have a row for each pair and a column for each next state, got shape {value.shape}"
+            f"one sparse matrix of {name} must have a row for each pair and a column for each next state, "
+            f"got shape {value.shape}"
         )
     states, actions = value.shape[1], value.shape[0] // value.shape[1]
     table = sparse.csr_array(value, dtype=float)
@@ -140,7 +141,7 @@ def _floats(name: str, value: Any) -> Any:
 
 
 def _stand_ins(available: Any, shape: tuple[int, int]) -> np.ndarray | None:
-    """For each pair, the action that is played. The available actions of a state take turns to stand in for the rest."""
+    """For each pair, the action that is played. A state's available actions take turns to stand in for the rest."""
     if available is None:
         return None
     mask = checks.array("available", available, ndim=2)
@@ -189,7 +190,7 @@ def _outcomes(kernel: Any, pairs: np.ndarray, shape: tuple[int, int]) -> tuple[n
     return successors.reshape(*shape, -1), chances.reshape(*shape, -1)
 
 
-def _of_pairs(name: str, value: Any, shape: tuple[int, int], played: Any, **bounds: float) -> Any:
+def _of_pairs(name: str, value: Any, shape: tuple[int, int], played: Any, **bounds: Any) -> Any:
     """A table [S, A] with the entries of the actions that are played. `reward_stds` may be one number."""
     table = _floats(name, value)
     if table.shape != shape and (table.ndim or name == "rewards"):

@@ -144,7 +144,8 @@ def _through_wrappers(env: Any, table: Any) -> Any:
     elif name in _ONLY_WATCHING and type(env).__module__.startswith("gymnasium."):
         return table
     raise ValueError(
-        f"the wrapper {name} changes what the environment does, and its table cannot hold that: to do without it, pass env.unwrapped"
+        f"the wrapper {name} changes what the environment does, and its table cannot hold that: "
+        "to do without it, pass env.unwrapped"
     )
 
 

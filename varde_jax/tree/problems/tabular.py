@@ -183,7 +183,7 @@ def tabular(
     successors = np.argsort(transitions == 0, axis=2, kind="stable")[..., :outcomes]
     entries = np.arange(states)[:, None, None], np.arange(actions)[:, None], successors
 
-    def per_outcome(name: str, values: Any, **bounds: float) -> Any:
+    def per_outcome(name: str, values: Any, **bounds: Any) -> Any:
         if not checks.is_traced(values):
             values = _without_illegal(values, allowed)
         values = checks.array(name, values, ndim=None, **bounds)
