@@ -30,7 +30,7 @@ def budget_for(problem, method):
 
 
 def false_stops():
-    """The share of runs on three equal arms that stop within 10,000 evaluations, with a look after each, at δ = 0.05."""
+    """The share of runs on three equal arms that stop within 10,000 evaluations, looking after each, at δ = 0.05."""
     rng = np.random.default_rng(1)
     answers = 1.0 * (rng.normal(size=(ITEMS, 1)) + 0.5 * rng.normal(size=(ITEMS, 3)) > 0)
     # Every item comes with its arms in each rotation, so that their means are exactly equal.

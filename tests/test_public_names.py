@@ -12,8 +12,10 @@ import re
 from pathlib import Path
 
 from varde_jax.bandit.data import replay
+from varde_jax.bandit.data.model import Reading
 from varde_jax.bandit.live import standings
 from varde_jax.bandit.rare import estimate as rare
+from varde_jax.bandit.stopping.characteristic import CharacteristicTime
 from varde_jax.cli.main import make_parser
 from varde_jax.mdp.problems import mdp as problems
 from varde_jax.mdp.solvers import allocation, solution
@@ -26,6 +28,9 @@ RETURNED = {
     "RareEstimate": rare.RareEstimate,
     "Standings": standings.Standings,
     "Standing": standings.Standing,
+    "Difference": standings.Difference,
+    "Reading": Reading,
+    "CharacteristicTime": CharacteristicTime,
     "Allocation": allocation.Allocation,
     "MDP's Solution": solution.Solution,
     "Tabular's Solution": known_model.Solution,

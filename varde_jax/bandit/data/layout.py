@@ -147,7 +147,7 @@ def _find_outcomes(layout: Layout) -> None:
             return
         raise ValueError(
             f"none of the columns {listed([each.heading for each in layout.others])} holds numbers: to read "
-            "words, name their column with --outcome, and say what each is worth with --values, as in --values bad=0 good=1"
+            "words, give their column as --outcome, and their worth as --values, as in --values bad=0 good=1"
         )
     raise Doubt(
         f"cannot tell which of the columns {listed([each.heading for each in layout.others])} hold the outcomes",
