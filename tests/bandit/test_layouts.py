@@ -173,6 +173,8 @@ def continental(cell):
 def saved(form, rows, folder):
     """A path or a data frame, and the options that the form needs."""
     frame = pandas.DataFrame([list(map(typed, row)) for row in rows[1:]], columns=rows[0])
+    if form in ("xlsx", "parquet"):
+        pytest.importorskip({"xlsx": "openpyxl", "parquet": "pyarrow"}[form])
     path, options = folder / f"results.{form.partition(' ')[0]}", []
     if form == "csv":
         path.write_text("\n".join(map(",".join, rows)))
@@ -278,6 +280,7 @@ def test_a_data_frames_index_may_name_the_arms():
 
 
 def test_a_workbook_with_several_sheets_must_be_told_which(tmp_path):
+    pytest.importorskip("openpyxl")
     with pandas.ExcelWriter(path := tmp_path / "book.xlsx") as writer:
         for sheet in ("May", "June 2"):
             pandas.DataFrame({"arm": [sheet], "outcome": [1]}).to_excel(writer, sheet_name=sheet)

@@ -2,6 +2,7 @@
 
 import math
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +14,8 @@ from tests.bandit.rehearsal import rewards
 from tests.bandit.test_goals_reference import instance
 from varde_jax import bandit
 from varde_jax.core.hints import ON_ACCELERATOR, steps_until
+from varde_jax.core.random import Stream
+from varde_jax.engine.batch import on_device
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*had not stopped")
 
@@ -145,12 +148,30 @@ def test_neither_the_cap_nor_a_pause_nor_the_back_end_changes_a_run():
 def test_a_gpus_strides_end_each_run_where_single_steps_do():
     def total(last, stop):
         return steps_until(
-            lambda total: total >= last, lambda step, total: total + step, 2, stop, jnp.int32(0)
+            lambda total: total >= last,
+            lambda step, total, going: total + step * going,
+            2,
+            stop,
+            jnp.int32(0),
         )
 
     lasts = jnp.array([0, 1, 9, 44, 45, 1000])
     with ON_ACCELERATOR(True):
         assert jax.vmap(total, (0, None))(lasts, 21).tolist() == [0, 2, 9, 44, 54, 209]
+
+
+def test_a_gpus_strides_give_the_same_runs():
+    run = on_device(
+        COINS.prepare(bandit.fixed_confidence(bandit.lucb(), delta=0.1, threshold="heuristic"), 403)
+    )
+
+    def played(stream):
+        return run.metrics(run.advance(run.init(stream), 0, 403), 403)
+
+    single = jax.jit(jax.vmap(played))(streams := Stream.from_seed(0).at(np.arange(32)))
+    with ON_ACCELERATOR(True):
+        chex.assert_trees_all_close(jax.jit(jax.vmap(played))(streams), single)
+    assert 0 < single["stopped"].mean() < 1
 
 
 def test_quantiles_are_exact_and_a_mean_that_is_cut_short_says_so():

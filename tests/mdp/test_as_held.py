@@ -1,12 +1,13 @@
 """MDPs in the forms in which people hold them."""
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import sparse
 
 import varde_jax as vj
 from varde_jax import mdp
+
+gym = pytest.importorskip("gymnasium")
 
 RNG = np.random.default_rng(0)
 MOVES = RNG.dirichlet(np.ones(4), (4, 3)) * (RNG.random((4, 3, 4)) < 0.5) + 0.1 * np.eye(4)[:, None]

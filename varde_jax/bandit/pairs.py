@@ -45,7 +45,7 @@ class Pairs(NamedTuple):
 
 
 class Differences(NamedTuple):
-    """For each of M `arms` and each arm, [M, K]: whether a claim is `made`, and its items, gap and squared deviations."""
+    """For M `arms` against each arm, [M, K]: whether a claim is `made`, and its items, gap and squared deviations."""
 
     arms: Array
     made: Array

@@ -230,8 +230,8 @@ def _in_problem_order(state: State, tables: Any) -> Any:
     return jax.tree.map(lambda values: jnp.zeros_like(values).at[state[0].labels].set(values), tables)
 
 
-def pull(run: BanditRun, setup: Setup, step: Array, progress: Progress) -> Progress:
-    """One step of a `relabelled` run."""
+def pull(run: BanditRun, setup: Setup, step: Array, progress: Progress, going: Any = True) -> Progress:
+    """One step of a `relabelled` run, which changes nothing unless it is `going`."""
     arms = run.arms(progress.moments, step)
     choice = as_arm("select", run.method.select(progress.method, arms, setup.choices.at(step).key()))
     arm = jnp.clip(choice, 0, arms.size - 1)
@@ -240,15 +240,22 @@ def pull(run: BanditRun, setup: Setup, step: Array, progress: Progress) -> Progr
     noise = run.problem.noise(setup.rewards, label, before.count)
     reward = run.admitted(run.problem.sample(label, noise))
     outcomes = run.problem.with_outcome(progress.outcomes, label, noise) if run.counts_outcomes else None
-    moments, method = learn(run.method, progress.method, arms, arm, before, reward)
-    return Progress(moments, method, progress.invalid | (arm != choice), outcomes)
+    moments, method = learn(
+        run.method, progress.method, arms, arm, kept(going, before.add(reward), before), reward
+    )
+    rest = kept(going, (method, progress.invalid | (arm != choice), outcomes), progress[1:4])
+    return Progress(moments, *rest)
+
+
+def kept(going: Any, new: Any, old: Any) -> Any:
+    """`new`, or `old` for a run that is not `going`."""
+    return new if going is True else jax.tree.map(partial(lax.select, going), new, old)
 
 
 def learn(
-    method: Method, state: Any, arms: Arms, arm: Array, before: Moments, reward: Array
+    method: Method, state: Any, arms: Arms, arm: Array, after: Moments, reward: Array
 ) -> tuple[Moments, Any]:
-    """All moments and the method's state after a centred reward from `arm`, whose moments were `before`."""
-    after = before.add(reward)
+    """All moments and the method's state after a centred reward from `arm`, whose own moments are now `after`."""
     arms = arms.replace(moments=table.write(arms.moments, arm, after), step=arms.step + 1)
     pull = Pull(arm, arms.origin + reward, reward, arms.replace(moments=after, step=None))
     updated = method.update(state, arms, pull)
@@ -283,7 +290,7 @@ def _every_function(method: Method, goal: Goal, *, size: int, budget: int) -> No
     method = at_arms(method, jnp.arange(size))
     state = method.init(arms, key)
     method.select(state, arms, key)
-    learn(method, state, arms, arm, table.read(arms.moments, arm), arms.origin)
+    learn(method, state, arms, arm, table.read(arms.moments, arm).add(arms.origin), arms.origin)
     method.end_phase(state, arms, arm)
     method.recommend(state, arms)
 

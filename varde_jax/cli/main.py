@@ -1,6 +1,7 @@
 """The command's entry point: its sub-commands, and how it reports a failure."""
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -9,10 +10,10 @@ from typing import NoReturn
 
 import jax
 
-from varde_jax.cli import doctor, leaderboard, next, report, reproduce, run
 from varde_jax.core.version import VERSION
 
 _CACHE_BYTES = 2**30
+_COMMANDS = "run", "report", "reproduce", "leaderboard", "next", "doctor"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,13 +21,13 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"varde: error: {message} (see {self.prog} --help)\n")
 
 
-def make_parser() -> argparse.ArgumentParser:
-    """The parser of the command and all its sub-commands."""
+def make_parser(first: str | None = None) -> argparse.ArgumentParser:
+    """The parser of the command. If its `first` argument names a sub-command, the others are not even imported."""
     parser = _Parser(prog="varde", description="Simulate pure exploration with Variance Driven Exploration.")
     parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", required=True)
-    for command in (run, report, reproduce, leaderboard, next, doctor):
-        command.register(commands)
+    for name in [first] if first in _COMMANDS else _COMMANDS:
+        importlib.import_module(f"varde_jax.cli.{name}").register(commands)
     return parser
 
 
@@ -43,7 +44,8 @@ def from_shell() -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    options = make_parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = make_parser(next(iter(arguments), None)).parse_args(arguments)
     try:
         options.run(options)
     except (ValueError, OSError, ImportError) as error:

@@ -54,20 +54,22 @@ def steps(step: Callable[[Array, T], T], start: Any, stop: Any, state: T) -> T:
 
 
 def steps_until(
-    is_over: Callable[[T], Array], step: Callable[[Array, T], T], start: Any, stop: Any, state: T
+    is_over: Callable[[T], Array], step: Callable[[Array, T, Any], T], start: Any, stop: Any, state: T
 ) -> T:
-    """`steps`, but a run leaves the loop once it `is_over`. On a GPU the host is asked only once in a stride."""
+    """`steps`, but a run leaves the loop once it `is_over`.
+
+    On a GPU the host is asked only once in a stride. So `step` must change nothing if its last argument is false.
+    """
 
     def goes_on(carry: tuple[Array, T]) -> Array:
         return (carry[0] < stop) & ~is_over(carry[1])
 
     def one(carry: tuple[Array, T]) -> tuple[Array, T]:
-        return carry[0] + 1, step(*carry)
+        return carry[0] + 1, step(*carry, True)
 
     def stride(carry: tuple[Array, T]) -> tuple[Array, T]:
         def kept(number: Array, state: T) -> T:
-            going = goes_on((number, state))
-            return jax.tree.map(lambda new, old: lax.select(going, new, old), step(number, state), state)
+            return step(number, state, goes_on((number, state)))
 
         return carry[0] + _STRIDE, steps(lambda i, x: kept(carry[0] + i, x), 0, _STRIDE, carry[1])
 

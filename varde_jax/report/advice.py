@@ -5,14 +5,11 @@ import math
 from collections import Counter
 from typing import Any, NamedTuple
 
-from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
-from varde_jax import plot
 from varde_jax.bandit.data.model import Reading
 from varde_jax.bandit.goals import Above
 from varde_jax.bandit.live.standings import Standing, Standings, percent
-from varde_jax.plot import style
 from varde_jax.report.tables import format_text
 from varde_jax.stats.estimate import Estimate, of_share
 
@@ -70,8 +67,12 @@ class Advice(NamedTuple):
             [*reading, "", self._next(), str(standings), *self._stopping(), "", self._table(listed), "", note]
         )
 
-    def figure(self) -> Figure:
+    def figure(self) -> Any:
         """The best arms with their 95% intervals. For paired outcomes, those of their differences from the leader."""
+        from matplotlib.figure import Figure  # here, since it is slow to import
+
+        from varde_jax.plot import intervals, style
+
         standings = self.standings
         rows = {arm.name: standings.differences.get(arm.name, arm) for arm in standings.arms[:_DRAWN]}
         points = {}
@@ -83,7 +84,7 @@ class Advice(NamedTuple):
         if not points:
             raise ValueError("there are no outcomes to draw")
         figure = Figure(figsize=(7, 1.3 + 0.25 * len(points)), layout="constrained")
-        ax = plot.intervals({"": points}, ax=figure.subplots())
+        ax = intervals({"": points}, ax=figure.subplots())
         what = (
             "mean outcome"
             if self.items is None

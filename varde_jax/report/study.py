@@ -9,7 +9,6 @@ from pathlib import Path
 from varde_jax.core import checks
 from varde_jax.engine.result import Result, shortfall
 from varde_jax.report import tables
-from varde_jax.report.figures import earlier_figures, study_figures
 from varde_jax.stats.estimate import Estimate
 from varde_jax.study.design import Labels, name_of, split_labels
 from varde_jax.study.results import PERCENTILES, Study, entries, rows
@@ -29,6 +28,11 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
         folder: Where `report.csv`, `report.md`, `report.tex` and the figures go. It is made if need be.
         baseline: The method that the others are paired with. By default, the first.
     """
+    from varde_jax.report.figures import (  # here, since matplotlib is slow to import
+        earlier_figures,
+        study_figures,
+    )
+
     folder = Path(folder)
     if not len(study):
         raise ValueError(f"{folder} holds no runs yet")

@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from varde_jax.core.files import replacing
 from varde_jax.stats.estimate import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _GREEK = re.findall(
     r"\w+",
@@ -137,7 +138,7 @@ def write_text(path: Path, text: str) -> None:
     print(f"Wrote {path}")
 
 
-def write_figure(path: Path, figure: Figure) -> None:
+def write_figure(path: Path, figure: "Figure") -> None:
     """Write a figure as PNG, whole or not at all, and say so."""
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=160)

@@ -199,7 +199,11 @@ def _find_arms(layout: Layout, rows: int) -> Column:
     if exact := [each for each in others if each.is_headed(["arm"])]:
         return exact[0]
     undated = [each for each in others if each.kind != "date" and not each.is_headed(words.DATES)]
-    varied = [each for each in undated if len(each.texts) > 1 and not each.is_headed(words.METRICS)]
+    varied = [
+        each
+        for each in undated
+        if (each.seldom_repeats or len(each.texts) > 1) and not each.is_headed(words.METRICS)
+    ]
     headed = [
         each
         for each in varied
@@ -262,8 +266,8 @@ def holds_items(column: Column) -> bool:
         return not words.says(" ".join(start), words.ARMS)
     return (
         column.kind == "number"
-        and len(column.texts) == len(column.cells) > 4
-        and column.texts[:5] in (list("01234"), list("12345"))
+        and len(column.sample.texts) == len(column.sample.cells) > 4
+        and Column("", column.cells.iloc[:5]).texts in (list("01234"), list("12345"))
     )
 
 

@@ -35,6 +35,9 @@ _AMOUNT = re.compile(
     rf"(?P<sign>[-+−(]?)\s*(?P<first>{_UNIT})?\s*(?P<body>[-+−(]?[\d.,{_BLANKS}eE+-]*?\)?)\s*(?P<last>{_UNIT})?(?P<end>\)?)"
 )
 _PLAINEST = re.compile(r"[-+.\deE\n]*", re.ASCII)
+_SHOWN = {mark: re.compile(rf"[{mark}](\d\d?|\d{{4,}})$", re.MULTILINE) for mark in _OTHER}
+"""A mark that cannot be one of thousands."""
+
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -65,9 +68,20 @@ def read_numbers(
     array([ 1.234,  0.5  , -3.   ])
     """
     cells = [cell for column, _ in columns for cell in column]
-    if (decimal or usual) == "." and _PLAINEST.fullmatch("\n".join(cells)):
+    # The usual file needs none of what follows.
+    whole = "\n".join(cells)
+    if (
+        "." not in whole
+        and not any(counts for _, counts in columns)
+        and decimal != "."
+        and (decimal or _SHOWN[","].search(whole))
+    ):
+        whole = whole.replace(",", ".")
+    elif "." in whole and (decimal or ("." if _SHOWN["."].search(whole) else usual)) != ".":
+        whole = "in doubt"
+    if _PLAINEST.fullmatch(whole) and len(plainest := whole.split("\n")) == len(cells):
         with contextlib.suppress(ValueError):  # the long way names the cell
-            numbers = np.array([cell or "nan" for cell in cells], float)
+            numbers = np.array([cell or "nan" for cell in plainest], float)
             if not (abs(numbers) > LARGEST).any():
                 return numbers
 
@@ -112,7 +126,7 @@ def unit_of(cells: Sequence[str]) -> str:
 
 def _split(cell: str) -> tuple[str, str]:
     """A cell's numeral and unit. Accountants write a loss in brackets, and nothing as a dash."""
-    if cell[-1:].isdigit() and cell[0] in "0123456789":
+    if cell[-1:].isdigit() and cell.lstrip("-")[0] in "0123456789":
         return cell, ""
     if truth := TRUTHS.get(cell.casefold()):
         return truth, "truth"

@@ -53,9 +53,8 @@ def _rows_to_use(sheet: Sheet, options: Options) -> tuple[Sheet, dict[str, int]]
         return sheet.only(rows)
 
     is_header = np.ones(len(sheet), bool)
-    for column in (
-        each for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)] if not each.is_unnamed
-    ):
+    named = [each for each in sheet.own_columns if not each.is_unnamed]
+    for column in sorted(named, key=lambda each: each.seldom_repeats):
         is_header &= is_header.any() and column.rows_where(
             {column.heading, "\ufeff" + column.heading}.__contains__
         )
@@ -116,11 +115,7 @@ def _gathered(
         files,
         entries.description + ", paired by item" * bool(options.pair),
         {role: tuple(each.heading for each in own) for role, own in columns.items() if own},
-        tuple(
-            each.heading
-            for each in sheet.columns[: len(sheet.columns) - bool(sheet.file_names)]
-            if each not in used
-        ),
+        tuple(each.heading for each in sheet.own_columns if each not in used),
         len(sheet) - gone,
         entries.squares is None and bool(np.isin(values, (0, 1)).all()),
         left_out,
@@ -219,7 +214,7 @@ def _distinct(names: list[str], codes: np.ndarray) -> tuple[tuple[str, ...], np.
 
 
 def _notes(sheet: Sheet, layout: Layout, entries: Entries, options: Options) -> list[str]:
-    units = {unit_of(each.texts) for each in entries.sources if not options.values} - {""}
+    units = {unit_of(each.sample.texts) for each in entries.sources if not options.values} - {""}
     if len(units) > 1:
         raise ValueError(f"the columns of outcomes are in different units: {listed(sorted(units))}")
     notes = [_UNITS.get(unit, f"Amounts are in {unit}.") for unit in units]

@@ -14,6 +14,8 @@ from varde_jax.core import checks
 if TYPE_CHECKING:
     import pandas
 
+_LONG = 10_000
+
 _SAMPLED = 200
 """The distinct cells by which a column's kind is judged."""
 
@@ -35,13 +37,31 @@ class Column:
     def _factorized(self) -> tuple[np.ndarray, list[str]]:
         import pandas
 
-        cells = self.cells
-        if cells.dtype == object and pandas.api.types.infer_dtype(cells) != "string":  # True would equal 1
-            cells = cells.map(_text)
-        codes, distinct = pandas.factorize(cells, use_na_sentinel=False)
+        codes, distinct = pandas.factorize(self._comparable, use_na_sentinel=False)
         values = np.asarray(distinct) if distinct.dtype == np.float32 else distinct.tolist()
-        again, texts = pandas.factorize(np.array([_text(value).strip() for value in values], object))
-        return again[codes], texts.tolist()
+        if (texts := _stripped(values)) == list(values):
+            return codes, texts
+        again, merged = pandas.factorize(np.array(texts, object))
+        return again[codes], merged.tolist()
+
+    @property
+    def _comparable(self) -> "pandas.Series":
+        """Cells of mixed types as text, since True would equal 1."""
+        import pandas
+
+        is_mixed = self.cells.dtype == object and pandas.api.types.infer_dtype(self.cells) != "string"
+        return self.cells.map(_text) if is_mixed else self.cells
+
+    @functools.cached_property
+    def sample(self) -> "Column":
+        """Evenly spaced cells of a long column, and all of any other."""
+        stride = len(self.cells) // _LONG
+        return Column(self.heading, self.cells.iloc[::stride]) if stride > 1 else self
+
+    @property
+    def seldom_repeats(self) -> bool:
+        """Whether it is long and nearly all its cells differ, so that finding the distinct ones is slow and no help."""
+        return self.sample is not self and len(self.sample.texts) > 0.9 * len(self.sample.cells)
 
     @property
     def codes(self) -> np.ndarray:
@@ -56,12 +76,7 @@ class Column:
     @functools.cached_property
     def kind(self) -> Literal["empty", "date", "number", "text"]:
         """What most of its first cells are."""
-        top = (
-            self
-            if len(self.cells) <= 50 * _SAMPLED
-            else Column("", self.cells.iloc[:: len(self.cells) // (50 * _SAMPLED)])
-        )
-        texts = [text for text in top.texts[:_SAMPLED] if text.casefold() not in words.MISSING]
+        texts = [text for text in self.sample.texts[:_SAMPLED] if text.casefold() not in words.MISSING]
         if not texts:
             return "empty"
         if 2 * sum(map(words.is_date, texts)) > len(texts):
@@ -105,6 +120,11 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def own_columns(self) -> list[Column]:
+        """All but the one that names each row's file."""
+        return [each for each in self.columns if not (self.file_names and each.heading == words.FILE)]
+
     def place(self, row: int) -> str:
         """Where a row stands, for a message."""
         return f"row {self.rows[row]}" + (
@@ -138,15 +158,23 @@ class Sheet:
 
         The columns must agree on their decimal mark. Those that are `whole` hold counts.
         """
-        starts = np.cumsum([0, *(len(each.texts) for each in columns)])
+        parts = [
+            (np.arange(len(self)), _stripped(each.cells.tolist()))
+            if each.seldom_repeats and each.cells.dtype != np.float32
+            else (each.codes, each.texts)
+            for each in columns
+        ]
+        starts = np.cumsum([0, *(len(texts) for _, texts in parts)])
 
         def place(index: int) -> str:
-            column = columns[which := int(np.searchsorted(starts, index, side="right")) - 1]
-            return f"{self.place(int(np.argmax(column.codes == index - starts[which])))}: {column!r}"
+            which = int(np.searchsorted(starts, index, side="right")) - 1
+            return (
+                f"{self.place(int(np.argmax(parts[which][0] == index - starts[which])))}: {columns[which]!r}"
+            )
 
-        cells = [(each.texts, each in whole) for each in columns]
+        cells = [(texts, each in whole) for each, (_, texts) in zip(columns, parts, strict=True)]
         numbers = read_numbers(cells, place, decimal=self.decimal, usual=self.usual_decimal)
-        return np.array([numbers[start + each.codes] for start, each in zip(starts, columns, strict=False)])
+        return np.array([numbers[start + codes] for start, (codes, _) in zip(starts, parts, strict=False)])
 
 
 def groups(columns: Sequence[Column], rows: int) -> np.ndarray:
@@ -162,6 +190,10 @@ def groups(columns: Sequence[Column], rows: int) -> np.ndarray:
 def listed(texts: Sequence[str], most: int = 12) -> str:
     """Some texts in quotes, for a message."""
     return ", ".join(repr(text[:40]) for text in texts[:most]) + ", ..." * (len(texts) > most)
+
+
+def _stripped(values: Any) -> list[str]:
+    return list(map(str.strip, values if set(map(type, values)) <= {str} else map(_text, values)))
 
 
 def _text(value: Any) -> str:

@@ -71,7 +71,7 @@ def read_sheet(sources: dict[str, Any], options: Options) -> Sheet:
         for unnamed in [not heading or bool(re.fullmatch(r"Unnamed: \d+", heading))]
     ]
     is_filled = np.zeros(len(cells), bool)
-    for column in columns:  # the first is mostly enough
+    for column in sorted(columns, key=lambda each: each.seldom_repeats):  # the first is mostly enough
         if not is_filled.all():
             is_filled |= column.rows_where(bool)
     if len(parts) > 1 and words.FILE not in wanted:

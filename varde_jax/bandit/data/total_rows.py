@@ -7,8 +7,8 @@ from varde_jax.bandit.data.doubt import Doubt, flag
 from varde_jax.bandit.data.layout import Layout
 from varde_jax.bandit.data.sheet import Column, Sheet
 
-_LABELS = 200_000
-"""A column with more distinct cells than this has only its last ones looked at."""
+_LAST = 1000
+"""Of a long column of ids, only so many last cells are looked at."""
 
 
 def totals_in(sheet: Sheet, layout: Layout) -> np.ndarray:
@@ -23,7 +23,12 @@ def totals_in(sheet: Sheet, layout: Layout) -> np.ndarray:
     ]
     numeric = [each for each in measured + counts if each.kind == "number"]
     for column in labels:
-        texts = list(filter(_is_summary, column.texts[-_LABELS:]))
+        texts = list(
+            filter(
+                _is_summary,
+                (Column("", column.cells.iloc[-_LAST:]) if column.seldom_repeats else column).texts,
+            )
+        )
         is_marked = column.rows_where(set(texts).__contains__) if texts else found
         for text in texts:
             rows, rest = column.rows_where(text.__eq__) & ~found, ~is_marked & ~found

@@ -13,6 +13,7 @@ def refuse_pooling(layout: Layout, sheet: Sheet, values: np.ndarray) -> None:
     for column in layout.others:
         if (
             not (column.kind == "text" or column.is_headed(words.METRICS))
+            or column.seldom_repeats
             or not 1 < len(column.texts) <= MANY
         ):
             continue
@@ -43,6 +44,8 @@ def items_of(layout: Layout, sheet: Sheet) -> str | None:
         return "column" if layout.arms else next(iter(labels), "row")
     arms = groups(layout.arms, len(sheet))
     for column in layout.others if layout.roles.keys() == {"outcome"} and len(sheet) else ():
+        if column.seldom_repeats and column.cells.is_unique:
+            continue
         if column.kind == "text" or (holds_items(column) and not column.is_unnamed):
             cells = groups([*layout.arms, column], len(sheet)).max() + 1
             is_single = cells == len(sheet) or (column.says(words.ITEMS) and len(column.texts) >= 5)

@@ -69,7 +69,8 @@ def select(method: Method, streams: Any, arms: Arms, state: Any) -> Array:
 
 @Jitted
 def learn_from(method: Method, arms: Arms, state: Any, arm: Array, reward: Array) -> Any:
-    moments, state = learn(method, state, arms, arm, table.read(arms.moments, arm), _strong(reward))
+    after = table.read(arms.moments, arm).add(reward := _strong(reward))
+    moments, state = learn(method, state, arms, arm, after, reward)
     return arms.replace(moments=moments, step=arms.step + 1), _strong(state)
 
 

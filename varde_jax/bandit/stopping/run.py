@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from varde_jax.bandit.families import Bounded, KnownVariances
-from varde_jax.bandit.run import FLOAT32_PULLS, BanditRun, Progress, State, pull
+from varde_jax.bandit.run import FLOAT32_PULLS, BanditRun, Progress, State, kept, pull
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks
 from varde_jax.core.hints import steps_until
@@ -56,12 +56,13 @@ class StoppingRun(BanditRun):
         setup, progress = state
         run = self.relabelled(setup.labels)
 
-        def step(number: Array, progress: Progress) -> Progress:
-            progress = pull(run, setup, number, progress)
+        def step(number: Array, before: Progress, going: Any) -> Progress:
+            progress = pull(run, setup, number, before, going)
             arms = run.arms(progress.moments, number + 1)
             # A run with a fault would never be sure, and must not go on to a distant cap before it says so.
             faulty = progress.invalid | ~jnp.isfinite(progress.moments.mean).all()
-            return progress._replace(stopped=run.method.is_over(progress.method, arms) | faulty)
+            is_over = run.method.is_over(progress.method, arms) | faulty
+            return progress._replace(stopped=kept(going, is_over, before.stopped))
 
         return setup, steps_until(lambda progress: progress.stopped, step, start, stop, progress)
 
