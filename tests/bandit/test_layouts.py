@@ -16,7 +16,7 @@ RATES = {"a": (0.06, 2000), "b": (0.09, 1000)}
 SCORES = {"a": (1.5, 2), "b": (4.25, 2)}
 COINS = {"a": (0.25, 4), "b": (0.75, 4)}
 
-# Rows are parted by " / ". A third entry is the advice to follow, which the refusal must offer.
+# Rows are parted by " / ". A third entry is the advice to follow, which the refusal must offer; a fourth is a part of it.
 CASES = {
     "successes": ("day,variant,successes,count / 1,a,58,1000 / 1,b,43,500 / 2,a,62,1000 / 2,b,47,500", RATES),
     "conversions and a rate": (
@@ -59,7 +59,7 @@ CASES = {
         "control,treatment / 0,1 / 1,0 / 0,1 / 0,1",
         {"control": COINS["a"], "treatment": COINS["b"]},
     ),
-    "columns of unequal length": ("seed,x,y / 1,1,4.5 / 2,2,4 / 3,,4.25", {"x": (1.5, 2), "y": (4.25, 3)}),
+    "columns of unequal length": ("seed,a,y / 1,1,4.5 / 2,2,4 / 3,,4.25", {"a": (1.5, 2), "y": (4.25, 3)}),
     "columns with a mean": (
         "question,a,b,Average / q1,1,4,2.5 / q2,2,4.5,3.25 / Mean,1.5,4.25,2.875 / SD,0.7,0.35,0.5",
         SCORES,
@@ -151,6 +151,59 @@ CASES = {
         SCORES,
         "--outcome age",
     ),
+    "mailings": ("Subject,Sent,Opens / a,2000,120 / b,1000,90", RATES),
+    "unknown counts": (
+        "Ad name,Results,Audience / a,120,2000 / b,90,1000",
+        RATES,
+        "--successes Results --trials Audience",
+    ),
+    "revenue too": (
+        "Variant,Visitors,Conversions,Revenue / a,2000,120,9000 / b,1000,90,8000",
+        RATES,
+        "--successes Conversions --trials Visitors",
+    ),
+    "percent in the heading": (
+        "variant,rate (%),visitors / a,0.5,1000 / b,0.8,1000",
+        {"a": (0.005, 1000), "b": (0.008, 1000)},
+        '--outcome "rate (%)" --trials visitors',
+    ),
+    "a pivot table": (
+        "Row Labels,Average of score,StdDev of score,Count of score / a,5.2,2,25 / b,5.1,2,16",
+        {"a": (5.2, 25, 0.4), "b": (5.1, 16, 0.5)},
+    ),
+    "group sizes": ("variant,outcome,0 / a,0,3 / a,1,1 / b,0,1 / b,1,3", COINS, "--count 0"),
+    "a crosstab": ("variant,0,1 / a,3,1 / b,1,3", COINS, "--values 0=0 1=1"),
+    "letters beside ages": (
+        "variant,converted,age / a,Y,50 / a,N,60 / b,Y,23 / b,Y,24",
+        {"a": (0.5, 2), "b": (1, 2)},
+        "--outcome converted",
+    ),
+    "ids beside arms": ("Ticket,a,b / 101,1,4 / 105,2,4.5", SCORES, "--columns Ticket a b", "--columns a b"),
+    "differences": ("subject,a,b,Difference / s,1,4,3 / t,2,4.5,2.5", SCORES),
+    "a footer": ("Run,a,b / 1,1,4 / 2,2,4.5 / Average time,1.5,4.25 / Std. deviation,0.7,0.35", SCORES),
+    "totals of an account": (
+        "Campaign,Impressions,Clicks / a,2000,120 / b,1000,90 / Total: all campaigns,3000,210",
+        RATES,
+    ),
+    "subtotals with no label": (
+        "Variant,Device,Visitors,Conversions / a,,2000,120 / a,x,1000,50 / a,z,1000,70 / b,,1000,90 / b,x,600,50 / b,z,400,40",
+        RATES,
+    ),
+    "splits": (
+        "model,set,score / a,train,9 / a,test,1 / b,train,5 / b,test,4",
+        {"a": (1, 1), "b": (4, 1)},
+        "--where set=test",
+    ),
+    "merged cells": (
+        "Variant,Day,Visitors,Conversions / a,Mon,1000,50 / ,Tue,1000,70 / b,Mon,1000,90",
+        RATES,
+        "--fill-down",
+    ),
+    "notes and a plan called Max": (
+        "plan,score,note / a,1,ok / a,2,total / Max,4,all",
+        {"a": (1.5, 2), "Max": (4, 1)},
+    ),
+    "sizes beside outcomes": ("arm,outcome,size / a,1,30 / a,2,20 / b,4,25 / b,4.5,21", SCORES),
     "truths": ("arm,bought / a,TRUE / a,false / a,False / a,0 / b,true / b,True / b,FALSE / b,1", COINS),
     "currency": ("arm,revenue / a,$1.00 / a,$2 / b,($3.50) / b,$12.00", SCORES),
     "percentages": ("arm,lift / a,100% / a,200 % / b,-50% / b,900%", SCORES),
@@ -215,7 +268,7 @@ def test_each_layout_is_read_rightly_or_refused_with_advice_that_works(form, tmp
             with pytest.raises(ValueError, match=re.escape(f"`{advice[0]}`")):
                 read(source, flags)
                 pytest.fail(f"{name} was not refused")
-        data = read(source, flags + shlex.split("".join(advice)))
+        data = read(source, flags + shlex.split("".join(advice[-1:])))
         totals = data.moments()
         found = zip(totals.mean, totals.count, np.sqrt(totals.variance / totals.count), strict=True)
         assert data.names == tuple(expected), name
@@ -257,6 +310,23 @@ def test_several_files_are_one_experiment(file):
     }.items():
         with pytest.raises(ValueError, match=message):
             read_outcomes([days[0], other])
+
+
+def test_with_a_file_for_each_arm_a_column_of_labels_is_not_taken_for_them(file):
+    files = [
+        file("id,category,correct / 0,math,1 / 1,code,0 / 2,math,1", f"{name}.csv")
+        for name in ("small", "large")
+    ]
+    with pytest.raises(ValueError, match="`--arm file`, or `--arm category`"):
+        read_outcomes(files)
+    assert read_outcomes(files, arm="file", pair="id").by_item().shape == (2, 3)
+
+
+def test_ids_that_start_again_in_each_task_are_not_merged(file):
+    log = file("model,task,doc_id,acc / a,arc,0,1 / a,piqa,0,0 / b,arc,0,0 / b,piqa,0,1")
+    with pytest.raises(ValueError, match="`--pair task --pair doc_id`"):
+        read_outcomes(log, pair="doc_id")
+    assert read_outcomes(log, pair=["task", "doc_id"]).by_item().tolist() == [[1, 0], [0, 1]]
 
 
 def test_a_log_may_be_nested_and_its_ids_stay_whole(file):
@@ -313,6 +383,14 @@ def test_amounts_and_long_cells(file, text, values):
         ("a,b / $1,€1 / $2,€3", "different units"),
         ("arm,successes,trials / a,5,4 / b,1,4", "more than 'trials'"),
         ("arm,mean,sd,n / a,1,,5 / b,1,1,5", "row 2: 'sd' is '', but a spread is a number"),
+        ("arm,value,unit / a,900,ms / b,1.2,s", "'unit' seems to tell different measures apart"),
+        ("day,arm,cumulative wins,trials / 1,a,1,5 / 2,a,3,9 / 1,b,2,5", "running totals"),
+        ("method,accuracy,n / a,0.81 ± 0.02,5 / b,0.84 ± 0.01,5", "row 2: 'accuracy' is '0.81 ± 0.02'"),
+        ("variant,visitors,conversions / a,1.2K,50 / b,980,60", "row 2: 'visitors' is '1.2K'"),
+        ("model,status,latency / a,ok,1 / b,crashed,2", "numbers or words"),
+        (",a,b / count,3,3 / mean,1,2 / std,1,1 / 50%,1,2", "its rows are statistics"),
+        ("a,b / 1,2 / 2,3 / 6,7 / 3,4 / 2.6,2.6", "row 5 holds the means"),
+        (",control,b / Visitors,1000,1200 / Conversions,50,48", "cannot tell|different measures"),
         ("a,b / 1,2 / ,3 / 4,5", "row 3: 'a' is empty"),
         ('arm,outcome / "a,1 / b,2 / "c,3', "line 2 is not valid CSV"),
     ],

@@ -1,6 +1,7 @@
 """A live experiment whose arms change, that keeps a control, or that drives a function."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 from varde_jax import bandit
+from varde_jax.cli.main import main
 
 MEANS = {"old": 0.0, "new": 3.0, "late": 3.2}
 
@@ -133,7 +135,49 @@ def test_a_killed_run_resumes_with_every_outcome(tmp_path):
     "text", ["arm,outcome\nold,1\n", "my notes", '{"number": 5, "arm": "old", "outcome": 1}\n']
 )
 def test_another_file_is_not_taken_for_the_log(text, tmp_path):
-    (log := tmp_path / "log").write_text(text)
-    with pytest.raises(ValueError, match=r"not the log|other outcomes too"):
+    (log := tmp_path / "log.jsonl").write_text(text)
+    with pytest.raises(ValueError, match=r"not the log|other outcomes"):
         bandit.Live(MEANS, budget=9).run(len, log=log)
     assert log.read_text() == text
+
+
+@pytest.mark.filterwarnings("ignore:.*more outcomes, from after a change")
+def test_a_program_that_changes_its_arms_between_runs_resumes(tmp_path):
+    def program(function):
+        live = bandit.Live(["old", "new"], bandit.fixed_confidence(bandit.uniform(), delta=0.1))
+        live.run(function, log=tmp_path / "log.jsonl")
+        live.add("late")
+        return live.run(function, log=tmp_path / "log.jsonl")
+
+    first = program(lambda arm: arm == "new")
+    assert first.arms[0].name == "new" and program(lambda arm: pytest.fail("all is logged")) == first
+
+
+def test_a_log_is_not_mixed_up_with_other_outcomes(tmp_path):
+    log = tmp_path / "log.jsonl"
+    bandit.Live(MEANS, budget=9, better="smaller").run(noisy(), log=log)
+    grown = bandit.Live(MEANS, budget=20, better="smaller")
+    grown.tell(["old"] * 4, [1, 2, 3, 4])
+    with pytest.raises(ValueError, match="begun with 0 other outcomes, and this experiment has 4"):
+        grown.run(len, log=log)
+    log.write_text(log.read_text().rstrip())
+    bandit.Live.from_csv(log, budget=12, better="smaller").run(len, log=log)
+    assert [json.loads(line)["number"] for line in log.read_text().splitlines()] == list(range(1, 13))
+    assert main(["next", str(log)]) == 1 and main(["next", str(log), "--better", "smaller"]) == 0
+    grown.ask()
+    with pytest.raises(ValueError, match="1 pulls are pending"):
+        grown.run(len)
+
+
+def test_an_interrupt_waits_for_the_calls_under_way(tmp_path):
+    calls, live = [], bandit.Live(MEANS, budget=1000)
+
+    def evaluate(arm):
+        calls.append(arm)
+        if len(calls) == 9:
+            os.kill(os.getpid(), signal.SIGINT)
+        return len(calls)
+
+    with pytest.raises(KeyboardInterrupt):
+        live.run(evaluate, log=tmp_path / "log.jsonl")
+    assert counts(live) == Counter(calls) and not live.pending and len(calls) < 1000

@@ -145,3 +145,40 @@ def test_a_run_ends_when_the_arms_in_doubt_have_no_items_left():
 def test_refusals(act, message):
     with pytest.raises(ValueError, match=message):
         act()
+
+
+def test_a_noisy_third_arm_does_not_blur_two_quiet_ones():
+    rng = np.random.default_rng(3)
+    scores = DIFFICULTY[:30, None] + [0.1, 0, -50] + rng.normal(0, [0.01, 0.01, 10], (30, 3))
+    assert (
+        bandit.Paired.from_csv(pandas.DataFrame(scores, columns=list("abc")), pair="row")
+        .standings()
+        .confidence
+        > 0.999
+    )
+
+
+def test_an_arm_that_beats_all_others_directly_leads():
+    rows = [("r", item, 0.0) for item in range(20)] + [
+        ("a", item, 1 if item < 5 else 9) for item in range(10)
+    ]
+    rows += [("b", item, 2 + item / 10) for item in range(5)]
+    table = pandas.DataFrame(rows, columns=["arm", "item", "score"])
+    assert bandit.Paired.from_csv(table, pair="item").standings().leader == "b"
+
+
+def test_six_wins_in_six_give_the_chance_of_a_uniform_prior():
+    paired = bandit.Paired.from_csv(pandas.DataFrame({"a": [1] * 6, "b": [0] * 6}), pair="row")
+    assert paired.standings().confidence == pytest.approx(1 - 2**-7, abs=1e-4)
+
+
+def test_a_real_item_takes_the_place_of_a_new_one_and_repeats_count_towards_the_budget():
+    table = pandas.DataFrame({"arm": list("aabb"), "item": 1, "score": [1, 2, 4, 3]})
+    paired = bandit.Paired.from_csv(table, pair="item", budget=6)
+    for arm, _ in paired.ask(5):
+        paired.tell(arm, 7, 1.0)
+        assert paired.standings().leader == "b"
+    assert [(arm.count, arm.pending) for arm in paired.standings().arms] == [(2, 0), (2, 0)]
+    calls = []
+    bandit.Paired.from_csv(table, pair="item", items=range(3)).run(lambda *task: calls.append(task) or 1)
+    assert sorted(calls) == [("a", 0), ("a", 2), ("b", 0), ("b", 2)]

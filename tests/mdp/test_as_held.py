@@ -29,10 +29,7 @@ FORMS = {
     "dense": (lambda table: table, "state, action, next"),
     "actions first": (lambda table: table.transpose(1, 0, 2).tolist(), "action, state, next"),
     "actions last": (lambda table: table.transpose(0, 2, 1), "state, next, action"),
-    "a matrix for each action": (
-        lambda table: [sparse.csr_matrix(table[:, a]) for a in range(3)],
-        "state, action, next",
-    ),
+    "a matrix for each action": (lambda table: [sparse.csr_matrix(table[:, a]) for a in range(3)], None),
     "a row for each pair": (lambda table: sparse.coo_array(table.reshape(12, 4)), "state, action, next"),
     "stacked actions": (
         lambda table: sparse.csc_matrix(table.transpose(1, 0, 2).reshape(12, 4)),
@@ -133,3 +130,27 @@ def test_a_wrapper_of_rewards_is_honoured():
 def test_what_a_table_cannot_hold_is_refused_by_name(make, name):
     with pytest.raises(ValueError, match=name):
         mdp.from_gymnasium(make())
+
+
+def test_dense_rewards_have_the_axes_of_a_list_of_sparse_transitions():
+    moves, paid = (
+        [sparse.csr_array([[1.0, 0], [1, 0]]), sparse.csr_array([[0, 1.0], [0, 1]])],
+        np.zeros((2, 2, 2)),
+    )
+    paid[:, 1] = 1
+    np.testing.assert_allclose(mdp.tabular(moves, paid, discount=0.9).solve().values, [9, 10])
+    with pytest.raises(ValueError, match="one for each action"):
+        mdp.tabular(moves, paid, axes="state, action, next")
+
+
+def test_rewards_keep_the_bits_by_which_a_stored_study_knows_them():
+    assert np.signbit(mdp.tabular(MOVES, -np.zeros((4, 3)), reward_noise="exact").rewards).all()
+
+
+def test_a_subclass_with_a_step_of_its_own_is_refused():
+    class Generous(type(gym.make("FrozenLake-v1").unwrapped)):
+        def step(self, action):
+            return super().step(action)
+
+    with pytest.raises(ValueError, match="Generous has a step of its own"):
+        mdp.from_gymnasium(Generous())

@@ -9,7 +9,7 @@ from jax import Array
 
 from varde_jax.bandit.claims import Beats
 from varde_jax.bandit.families import Bounded, Family, Sample, UnknownVariances
-from varde_jax.bandit.goals import Goal
+from varde_jax.bandit.goals import Best, Goal
 from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.core.score import score
 
@@ -29,14 +29,21 @@ class Pairs(NamedTuple):
     mean: Array
     squares: Array
 
-    @property
-    def scores(self) -> Array:
-        """Each arm's lead over the one that has answered the most items, which takes the items' own difficulty out."""
-        return self.mean[:, self.count.diagonal().argmax()]
+    def scores(self, goal: Goal) -> Array:
+        """Each arm's lead over one arm, which takes the items' own difficulty out; −∞ if they share no item.
+
+        That arm is the one with the most items. For the best arm it is one that beats all others directly, if any does.
+        """
+        items = self.count.diagonal()
+        beats_all = (((self.mean >= 0) & (self.count > 0)) | (items == 0)).all(axis=1) & isinstance(
+            goal, Best
+        )
+        reference = jnp.where(beats_all, items + items.max(), items).argmax()
+        return jnp.where(self.count[:, reference] > 0, self.mean[:, reference], -jnp.inf)
 
     def of_claims(self, goal: Goal) -> "Differences":
         """The differences that the current answer makes claims about."""
-        claims = goal.claims(self.scores)
+        claims = goal.claims(self.scores(goal))
         assert isinstance(claims, Beats)
         arms, slack = jnp.atleast_1d(claims.arms), 0 if claims.slack is None else claims.slack
         return Differences(

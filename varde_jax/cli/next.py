@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from varde_jax import bandit
+from varde_jax.bandit.families import Bounded
+from varde_jax.bandit.live import paired
 from varde_jax.bandit.live.experiment import MOST_AT_ONCE
+from varde_jax.bandit.live.frame import assumed_of
 from varde_jax.cli import reading
 from varde_jax.core import checks
 from varde_jax.core.files import replacing
@@ -60,7 +63,9 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    batch = checks.integer("--batch", options.batch, low=1, high=MOST_AT_ONCE)
+    batch = checks.integer(
+        "--batch", options.batch, low=1, high=paired.MOST_AT_ONCE if options.pair else MOST_AT_ONCE
+    )
     delta = checks.strict_probability("--delta", options.delta)
     if options.plot and options.plot.suffix.lower() not in _FIGURES:
         raise ValueError(f"--plot must name a file that ends in {', '.join(_FIGURES)}, got {options.plot}")
@@ -70,21 +75,37 @@ def run(options: argparse.Namespace) -> None:
     for warning in caught:
         print(f"varde: warning: {warning.message}", file=sys.stderr)
 
+    assert experiment.reading
+    if (
+        "better" in experiment.reading.unread and not options.better
+    ):  # as in the log of a run where smaller is
+        raise ValueError(
+            "the file has a column that says which outcomes are better: give --better smaller, or larger"
+        )
+
     standings, may_stop, items = experiment.standings(), experiment.may_stop(delta), None
     if isinstance(experiment, bandit.Paired):
         tasks = experiment.ask(batch)
-        arms, items = [arm for arm, _ in tasks], [item for _, item in tasks]
+        arms, items = [arm for arm, _ in tasks], [str(item) for _, item in tasks]
     else:
         arms = experiment.ask(min(batch, experiment.available))
-    assert experiment.reading
     normal = (
         "normal differences"
         if options.pair
         else "normal outcomes, with no rare large ones (else give --bounds)"
     )
-    assumption = "" if options.bounds or experiment.reading.is_binary else normal
+    family = assumed_of(options.bounds, standings.goal, experiment.reading.is_binary, 1)
+    assumption = "" if isinstance(family, Bounded) else normal
     advice = Advice(
-        experiment.reading, standings, arms, items, batch, options.better, delta, may_stop, assumption
+        experiment.reading,
+        standings,
+        arms,
+        items,
+        batch,
+        options.better or "larger",
+        delta,
+        may_stop,
+        assumption,
     )
     if options.plot:
         with replacing(options.plot) as file:

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags, as a group."""
     add = parser.add_argument_group("reading a file of outcomes").add_argument
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    add("--better", choices=("larger", "smaller"), default="larger", help="which outcomes (default: larger)")
+    add("--better", choices=("larger", "smaller"), help="which outcomes (default: larger)")
     add(
         "--arm",
         action="append",
@@ -42,12 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--pair",
+        action="append",
         metavar="HEADING",
-        help="the column of the items that all arms answer; with --columns, also row or column",
+        help="the column of the items that all arms answer; repeat it if several name one; with --columns, also row or column",
     )
     add("--where", action="append", metavar="HEADING=CELL", help="read only the rows with this cell")
     add("--without", action="append", metavar="HEADING=CELL", help="leave out the rows with this cell")
     add("--ignore", action="append", metavar="HEADING", help="a column to take no notice of")
+    add("--fill-down", action="store_true", help="an empty label repeats the one above, as merged cells do")
     add("--keep-totals", action="store_true", help="take a row such as Total or All as it stands")
     add(
         "--skip-missing",
@@ -63,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def keywords(options: argparse.Namespace) -> dict[str, Any]:
     """The flags as arguments of `bandit.from_csv`."""
     return {field.name: getattr(options, field.name) for field in dataclasses.fields(Options)} | {
-        "better": options.better,
+        "better": options.better or "larger",
         "values": _values(options.values),
         "where": _cells("--where", options.where),
         "without": _cells("--without", options.without),

@@ -85,13 +85,14 @@ class Advice(NamedTuple):
             raise ValueError("there are no outcomes to draw")
         figure = Figure(figsize=(7, 1.3 + 0.25 * len(points)), layout="constrained")
         ax = intervals({"": points}, ax=figure.subplots())
-        what = (
-            "mean outcome"
-            if self.items is None
-            else f"difference from {style.literal(standings.leader)}, item by item"
-        )
+        what = "mean" if self.items is None else "difference from the leader"
         shown = f"the best {len(points)} of {len(standings.arms):,} arms; " * (len(standings.arms) > _DRAWN)
         ax.set_xlabel(f"{what}, with 95% interval\n({shown}{self.better} is better)")
+        ax.set_title(
+            style.literal(
+                ", ".join(self.reading.columns.get("outcome") or self.reading.columns.get("successes") or ())
+            )
+        )
         if self.items is not None or isinstance(standings.goal, Above):
             ax.axvline(getattr(standings.goal, "threshold", 0), **style.BOUND)
         return figure

@@ -58,13 +58,14 @@ def find(tops: dict[str, list[list[str]]], options: Options, least: int) -> Head
     def may_be(row: Header) -> bool:
         # A row such as `treatment,NA` must not pass for a header, or the data above it would be lost.
         above = [other for other in rows if other.row < row.row and _shape(other) == _shape(row)]
-        is_within = any(other.row == row.row - 1 or any(map(is_amount, other.cells)) for other in above)
+        is_within = any(other.row == row.row - 1 or any(map(_is_datum, other.cells)) for other in above)
         is_within &= not all(_margin(other) < _margin(row) for other in above)  # as a title to the left is
         # Numbers may be headings beside a column of items, or one with no heading.
         folded = [words.fold(cell) for cell in row.cells[_margin(row) :]]
         has_corner = any(_margin(other) < _margin(row) for other in below(row)[:1])
-        may_have_numbers = has_corner or folded[0] in _ROLES[2] or not options.headings.isdisjoint(folded)
-        is_text = may_have_numbers or not any(map(is_amount, row.cells))
+        names_rows = folded[0] in _ROLES[2] or (folded[0] in words.ARMS and len(folded) > 2)
+        may_have_numbers = has_corner or names_rows or not options.headings.isdisjoint(folded)
+        is_text = may_have_numbers or not any(map(_is_datum, row.cells))
         return known(row) > 1 or (len(row.cells) >= least and is_text and not is_within)
 
     if candidates := list(filter(may_be, rows)):
@@ -95,3 +96,8 @@ def _margin(row: Header) -> int:
 
 def _shape(row: Header) -> tuple[str, int]:
     return row.delimiter, len(row.cells)
+
+
+def _is_datum(cell: str) -> bool:
+    """Words such as `n` and `correct` may be outcomes, but are headings too."""
+    return cell.casefold() in ("true", "false") or (cell.casefold() not in words.TRUTHS and is_amount(cell))

@@ -7,8 +7,8 @@ from typing import Any, Self
 from varde_jax.bandit.data.words import fold
 from varde_jax.core import checks
 
-_HEADINGS = "outcome", "count", "successes", "trials", "deviation", "stderr", "pair"
-_LISTS = "arm", "columns", "ignore"
+_HEADINGS = "outcome", "count", "successes", "trials", "deviation", "stderr"
+_LISTS = "arm", "pair", "columns", "ignore"
 _FILTERS = "where", "without"
 
 
@@ -23,10 +23,11 @@ class Options:
     deviation: str | None = None
     stderr: str | None = None
     columns: tuple[str, ...] = ()
-    pair: str | None = None
+    pair: tuple[str, ...] = ()
     where: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     without: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     ignore: tuple[str, ...] = ()
+    fill_down: bool = False
     keep_totals: bool = False
     skip_missing: bool = False
     sheet: str | None = None
@@ -57,7 +58,7 @@ class Options:
                 given[name] = {
                     str(key): tuple(map(str, checks.items(name, cells))) for key, cells in value.items()
                 }
-            elif name in ("keep_totals", "skip_missing"):
+            elif name in ("fill_down", "keep_totals", "skip_missing"):
                 checks.flag(name, value)
         if "delimiter" in given and not (
             isinstance(given["delimiter"], str) and len(given["delimiter"]) == 1
@@ -77,7 +78,13 @@ class Options:
         single = (getattr(self, name) for name in _HEADINGS)
         tallies = () if self.outcome or self.columns else self.values
         return set(
-            map(fold, filter(None, [*single, *self.arm, *self.columns, *self.where, *self.without, *tallies]))
+            map(
+                fold,
+                filter(
+                    None,
+                    [*single, *self.arm, *self.pair, *self.columns, *self.where, *self.without, *tallies],
+                ),
+            )
         )
 
     def _refuse_clashes(self) -> None:

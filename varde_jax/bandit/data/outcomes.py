@@ -7,7 +7,9 @@ import numpy as np
 from varde_jax.bandit.data import words
 from varde_jax.bandit.data.counts import settle_counts
 from varde_jax.bandit.data.doubt import Doubt, flag
-from varde_jax.bandit.data.layout import Layout, layout_of, pairs_by_position
+from varde_jax.bandit.data.find_arms import find_arms
+from varde_jax.bandit.data.find_outcomes import find_outcomes
+from varde_jax.bandit.data.layout import Layout, pairs_by_position
 from varde_jax.bandit.data.model import MOST_OUTCOMES, Outcomes, Reading
 from varde_jax.bandit.data.names import clean_name, warn_of_lookalikes
 from varde_jax.bandit.data.numerals import unit_of
@@ -15,14 +17,14 @@ from varde_jax.bandit.data.options import Options
 from varde_jax.bandit.data.readers import Entries, read_entries
 from varde_jax.bandit.data.sheet import Column, Sheet, groups, listed
 from varde_jax.bandit.data.total_rows import totals_in
-from varde_jax.bandit.data.unread import items_of, refuse_pooling
+from varde_jax.bandit.data.unread import items_of, refuse_merging, refuse_pooling
 
 MOST_PAIRED = 10**8
 """Arms times items."""
 
 _UNITS = {
     "%": "Percentages are read as shares: 12% is 0.12.",
-    "truth": "True or yes is read as 1, and false or no as 0.",
+    "truth": "True, yes, pass or correct is read as 1, and its opposite as 0.",
 }
 
 
@@ -37,11 +39,26 @@ def read_outcomes(path: Any, *, pending: bool = False, **given: Any) -> Outcomes
         settle_counts(layout, sheet, options)
         entries = read_entries(sheet, layout, options.values)
         refuse_pooling(layout, sheet, entries.values[0])
+        refuse_merging(layout, sheet)
         data = _gathered(sheet, layout, entries, options, pending, tuple(sources), left_out)
     except ValueError as error:
         raise ValueError(f"{', '.join(list(sources)[:3])}{', ...' * (len(sources) > 3)}: {error}") from None
     warn_of_lookalikes(data.names)
     return data
+
+
+def layout_of(sheet: Sheet, options: Options) -> Layout:
+    """The only sensible layout of a sheet, but for what `settle_counts` decides once the rows are known."""
+    if Column("", sheet.columns[0].cells.iloc[:3]).texts == ["count", "mean", "std"]:
+        raise ValueError(
+            "its rows are statistics, and not outcomes: transpose it, so that each arm has a row"
+        )
+    layout = Layout.stated(sheet, options)
+    if not (layout.columns or layout.tallies or {"outcome", "successes"} & layout.roles.keys()):
+        find_outcomes(layout, sheet)
+    if not layout.arms and not layout.columns:
+        layout.arms = [layout.take(find_arms(layout, len(sheet)))]
+    return layout
 
 
 def _rows_to_use(sheet: Sheet, options: Options) -> tuple[Sheet, dict[str, int]]:
@@ -59,6 +76,7 @@ def _rows_to_use(sheet: Sheet, options: Options) -> tuple[Sheet, dict[str, int]]
             {column.heading, "\ufeff" + column.heading}.__contains__
         )
     sheet = keep(sheet, ~is_header, "repeating the header")
+    sheet = sheet.filled_down() if options.fill_down else sheet
     for is_wanted, filters in ((True, options.where), (False, options.without)):
         for heading, cells in filters.items():
             matching = np.any([_matching(sheet.find(heading), cell) for cell in cells], axis=0)
@@ -87,7 +105,7 @@ def _gathered(
 ) -> Outcomes:
     names, arms = _arms(sheet, layout)
     arms, is_missing = np.broadcast_to(arms, entries.values.shape), np.isnan(entries.values)
-    is_plain = layout.roles.keys() <= {"outcome", "pair"} and not layout.tallies
+    is_plain = layout.roles.keys() <= {"outcome"} and not layout.tallies
     is_absent = _absent(entries, is_missing, layout, pending and is_plain)
     awaited = is_absent if pending and not layout.columns else np.zeros_like(is_absent)
     is_missing &= ~is_absent
@@ -107,15 +125,18 @@ def _gathered(
     if counts.sum() > MOST_OUTCOMES:
         raise ValueError(f"the file counts {counts.sum():,.0f} outcomes, and the limit is {MOST_OUTCOMES:,}")
     item_names, items = _items(sheet, layout, options, len(names))
-    columns = {"arm": layout.arms, "outcomes": layout.columns, "counts": layout.tallies} | {
-        role: [each] for role, each in layout.roles.items()
-    }
+    columns = {
+        "arm": layout.arms,
+        "item": layout.items,
+        "outcomes": layout.columns,
+        "counts": layout.tallies,
+    } | {role: [each] for role, each in layout.roles.items()}
     used = [each for role in columns.values() for each in role]
     reading = Reading(
         files,
         entries.description + ", paired by item" * bool(options.pair),
         {role: tuple(each.heading for each in own) for role, own in columns.items() if own},
-        tuple(each.heading for each in sheet.own_columns if each not in used),
+        tuple(each.heading for each in sheet.columns if each not in used),
         len(sheet) - gone,
         entries.squares is None and bool(np.isin(values, (0, 1)).all()),
         left_out,
@@ -176,8 +197,8 @@ def _items(
     if not options.pair:
         return (), None
     if not pairs_by_position(sheet, options):
-        names, items = _distinct(*_labels(sheet, [layout.roles["pair"]]))
-    elif layout.columns and options.pair == ("column" if layout.arms else "row"):
+        names, items = _distinct(*_labels(sheet, layout.items))
+    elif layout.columns and options.pair == ("column" if layout.arms else "row",):
         by_row = tuple(map(sheet.place, range(len(sheet)))), np.arange(len(sheet))
         names, items = (
             (tuple(each.heading for each in layout.columns), np.arange(len(layout.columns))[:, None])
@@ -185,7 +206,7 @@ def _items(
             else by_row
         )
     else:
-        sheet.find(options.pair)  # which says that there is none
+        sheet.find(*options.pair)  # which says that there is none
     if arms * len(names) > MOST_PAIRED:
         raise ValueError(
             f"paired arms × items must be at most {MOST_PAIRED:,}, got {arms:,} × {len(names):,}"
@@ -195,9 +216,10 @@ def _items(
 
 def _labels(sheet: Sheet, columns: list[Column]) -> tuple[list[str], np.ndarray]:
     for column in (each for each in columns if "" in each.texts):
-        raise ValueError(
-            f"{sheet.place(int(np.argmax(column.codes == column.texts.index(''))))}: {column!r} is empty"
-        )
+        row = int(np.argmax(column.codes == column.texts.index("")))
+        readings = {"--fill-down": "if it repeats the cell above, as merged cells do"} if row else {}
+        readings[flag("without", f"{column.heading}=")] = "to leave such rows out"
+        raise Doubt(f"{sheet.place(row)}: {column!r} is empty", readings)
     if len(columns) == 1:
         return columns[0].texts, columns[0].codes
     codes = groups(columns, len(sheet))
@@ -218,6 +240,8 @@ def _notes(sheet: Sheet, layout: Layout, entries: Entries, options: Options) -> 
     if len(units) > 1:
         raise ValueError(f"the columns of outcomes are in different units: {listed(sorted(units))}")
     notes = [_UNITS.get(unit, f"Amounts are in {unit}.") for unit in units]
+    if layout.items and groups([*layout.arms, *layout.items], len(sheet)).max(initial=0) + 1 < len(sheet):
+        notes.append("Several rows of an arm on one item count as one outcome, their mean.")
     if not options.pair and (items := items_of(layout, sheet)):
         notes.append(
             f"If the arms answered the same items, {flag('pair', items)} compares them item by item, which is sharper."

@@ -6,6 +6,7 @@ import numpy as np
 
 from varde_jax.bandit.data import words
 from varde_jax.bandit.data.layout import Layout
+from varde_jax.bandit.data.numerals import unit_of
 from varde_jax.bandit.data.sheet import Column, Sheet
 
 _SPREADS = {"deviation": "standard deviation", "stderr": "standard error", "variance": "variance"}
@@ -54,6 +55,12 @@ def read_entries(sheet: Sheet, layout: Layout, worth: dict[str, float]) -> Entri
     return Entries("a row for each outcome", [roles["outcome"]], values, np.ones(values.shape))
 
 
+def whole_of(rates: Column) -> int:
+    """100 where the heading, and not the cells, says that they are percentages; and else 1."""
+    says_so = "%" in rates.heading or rates.says(frozenset({"percent", "pct", "percentage"}))
+    return 100 if says_so and unit_of(rates.sample.texts) != "%" else 1
+
+
 def _successes(sheet: Sheet, roles: dict[str, Column]) -> Entries:
     other = roles.get("trials") or roles["failures"]
     if "successes" in roles:
@@ -61,6 +68,7 @@ def _successes(sheet: Sheet, roles: dict[str, Column]) -> Entries:
         trials = trials if "trials" in roles else wins + trials
     else:
         column, ((rates,), (trials,)) = roles["outcome"], _outcomes(sheet, [roles["outcome"]], [other], {})
+        rates = rates / whole_of(column)
         _refuse(sheet, column, (rates < 0) | (rates > 1), "a rate is between 0 and 1, or has a % sign")
         wins = np.round(rates * trials)
     _refuse(sheet, column, wins > trials, f"that is more than {other!r}")

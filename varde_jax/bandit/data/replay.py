@@ -129,10 +129,11 @@ def from_csv(
     deviation: str | None = None,
     stderr: str | None = None,
     columns: Sequence[str] | None = None,
-    pair: str | None = None,
+    pair: str | Sequence[str] | None = None,
     where: Mapping[str, Any] | None = None,
     without: Mapping[str, Any] | None = None,
     ignore: str | Sequence[str] | None = None,
+    fill_down: bool = False,
     keep_totals: bool = False,
     skip_missing: bool = False,
     better: Literal["larger", "smaller"] = "larger",
@@ -163,11 +164,12 @@ def from_csv(
         deviation: The heading of the standard deviation that goes with each mean.
         stderr: The heading of each mean's standard error, in place of that.
         columns: Headings that are each an arm or, if `arm` is given, that each hold one outcome of the row's arm.
-        pair: The heading of the items that all arms answer, such as questions or seeds. With `columns` it may be
-            `"row"` or `"column"`. Every arm's n-th pull is then on one item, so each needs an outcome on all.
+        pair: The heading of the items that all arms answer, such as questions or seeds, or several. With `columns` it
+            may be `"row"` or `"column"`. Every arm's n-th pull is then on one item, so each needs an outcome on all.
         where: Read only the rows with these cells, as in `{"metric": "accuracy"}`. A list of cells allows any of them.
         without: Leave out the rows with these cells.
         ignore: Headings of columns to take no notice of.
+        fill_down: An empty label repeats the one above, as merged cells do.
         keep_totals: Take a row such as `Total` or `All` as it stands.
         skip_missing: Leave out outcomes that are empty, `NaN`, `n/a` or the like. Otherwise they are refused.
         better: With `"smaller"` a reward is minus the outcome, so `means` and `sample_means` are negated too.

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -153,6 +153,17 @@ class Sheet:
             columns, self.rows[kept], self.files[kept], self.file_names, self.decimal, self.usual_decimal
         )
 
+    def filled_down(self) -> "Sheet":
+        """With each empty cell of a column of text or dates taken from the one above."""
+
+        def filled(column: Column) -> Column:
+            source = np.maximum.accumulate(np.where(column.rows_where(bool), np.arange(len(self)), 0))
+            return Column(column.heading, column.cells.iloc[source], column.is_unnamed)
+
+        return replace(
+            self, columns=[filled(each) if each.kind in ("text", "date") else each for each in self.columns]
+        )
+
     def numbers(self, columns: Sequence[Column], whole: Sequence[Column] = ()) -> np.ndarray:
         """The cells of some columns as numbers [columns, rows], and NaN where they are missing.
 
@@ -175,6 +186,15 @@ class Sheet:
         cells = [(texts, each in whole) for each, (_, texts) in zip(columns, parts, strict=True)]
         numbers = read_numbers(cells, place, decimal=self.decimal, usual=self.usual_decimal)
         return np.array([numbers[start + codes] for start, (codes, _) in zip(starts, parts, strict=False)])
+
+    def numbers_or_nan(self, columns: Sequence[Column]) -> np.ndarray:
+        """For a guess. A cell that is no number is for the layout's reader to report, and makes all NaN here."""
+        try:
+            return self.numbers(
+                columns, [each for each in columns if each.says(words.ALL_SIZES | words.SUCCESSES)]
+            )
+        except ValueError:
+            return np.full((len(columns), len(self)), np.nan)
 
 
 def groups(columns: Sequence[Column], rows: int) -> np.ndarray:

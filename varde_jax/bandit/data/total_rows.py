@@ -1,34 +1,29 @@
 """Rows that only sum up others, and would count their outcomes twice."""
 
+import re
+
 import numpy as np
 
 from varde_jax.bandit.data import words
 from varde_jax.bandit.data.doubt import Doubt, flag
-from varde_jax.bandit.data.layout import Layout
+from varde_jax.bandit.data.layout import Layout, is_size
+from varde_jax.bandit.data.numerals import is_amount
 from varde_jax.bandit.data.sheet import Column, Sheet
 
 _LAST = 1000
 """Of a long column of ids, only so many last cells are looked at."""
 
+_KEEP = {"--keep-totals": "if it is none"}
+
 
 def totals_in(sheet: Sheet, layout: Layout) -> np.ndarray:
     """A mask of the rows that are labelled as totals and add up. One that is so labelled and does not is refused."""
-    found, measured = np.zeros(len(sheet), bool), [*layout.columns, *layout.tallies]
-    measured += [column for role, column in layout.roles.items() if role != "pair"]
-    labels = [*layout.arms, *(each for each in sheet.columns[:4] if each not in (*measured, *layout.arms))]
-    counts = [
-        each
-        for each in layout.others
-        if each.is_headed(words.COUNTS | words.FREQUENCIES | words.SIZES | words.TRIALS)
-    ]
-    numeric = [each for each in measured + counts if each.kind == "number"]
-    for column in labels:
-        texts = list(
-            filter(
-                _is_summary,
-                (Column("", column.cells.iloc[-_LAST:]) if column.seldom_repeats else column).texts,
-            )
-        )
+    measured = [*layout.columns, *layout.tallies, *layout.roles.values(), *filter(is_size, layout.others)]
+    numeric, found = [each for each in measured if each.kind == "number"], np.zeros(len(sheet), bool)
+    # Labels stand to the left of the numbers, and notes to the right.
+    left = sheet.columns[: min(map(sheet.columns.index, measured))]
+    for column in dict.fromkeys([*layout.arms, *left]):
+        texts = _summaries(column, is_arm=column in layout.arms, is_wide=bool(layout.columns))
         is_marked = column.rows_where(set(texts).__contains__) if texts else found
         for text in texts:
             rows, rest = column.rows_where(text.__eq__) & ~found, ~is_marked & ~found
@@ -45,30 +40,57 @@ def totals_in(sheet: Sheet, layout: Layout) -> np.ndarray:
                     means or is_lone or (is_single and is_last),
                 )
             else:
-                adds_up = sums or (
-                    bool(layout.columns) and is_single and (means or is_last or _is_total(text))
-                )
-                is_doubtful = is_last and column.kind != "text"
+                is_footer = bool(layout.columns) and is_last
+                adds_up = sums or (is_footer and is_single and (means or words.says(text, words.SUMMARIES)))
+                is_doubtful = is_footer or (is_last and bool(text) and column.kind != "text")
             if adds_up:
                 found |= rows
             elif is_doubtful or _is_total(text):
-                without = flag("without", f"{column.heading}={text}")
                 cause = f"{sheet.place(int(np.argmax(rows)))}: {text!r} looks like a summary of other rows"
-                raise Doubt(cause, {without: "to leave it out", "--keep-totals": "if it is none"})
-    if layout.columns and not layout.arms and len(sheet) > 3 and not found.any():  # whose sums need no label
-        values = np.nan_to_num(_numbers(sheet, layout.columns))
-        found[-1] = (
-            np.allclose(values[:, -1], values[:, :-1].sum(axis=1))
-            and (values[:, -1] > values[:, :-1].max(axis=1)).all()
-        )
+                raise Doubt(cause, {flag("without", f"{column.heading}={text}"): "to leave it out"} | _KEEP)
+    if layout.columns and not layout.arms:
+        found[np.flatnonzero(~found)[-1:]] = _ends_in_sums(sheet.only(~found), layout.columns)
     return found
+
+
+def _summaries(column: Column, *, is_arm: bool, is_wide: bool) -> list[str]:
+    """The cells of a column of labels that may mark a summary."""
+    texts = (Column("", column.cells.iloc[-_LAST:]) if column.seldom_repeats else column).texts
+
+    def may_be(text: str) -> bool:
+        label = text.casefold().strip(":() ")
+        if label in words.WHOLES or label.startswith("all ") or ("tal" in label and _is_total(text)):
+            return True
+        is_odd = is_wide and (
+            words.says(text, words.SUMMARIES) or (column.kind == "number" and not is_amount(text))
+        )
+        return not is_arm and (not text or label in words.SUMMARIES or is_odd)
+
+    return list(filter(may_be, texts))
+
+
+def _ends_in_sums(sheet: Sheet, columns: list[Column]) -> bool:
+    """Whether a last row with no telling label holds the columns' sums. One near the end that has their means is refused."""
+    values = sheet.numbers_or_nan(columns)
+    if len(sheet) < 4 or np.isnan(values[:, 0]).any():
+        return False
+    for row in range(max(len(sheet) - 4, 3), len(sheet)):
+        above = values[:, :row]
+        spreads = np.nanmax(above, axis=1) - np.nanmin(above, axis=1)
+        if (abs(values[:, row] - np.nanmean(above, axis=1)) < 0.003 * spreads).all():
+            raise Doubt(
+                f"{sheet.place(row)} holds the means of the rows above it, so delete it and any like it",
+                _KEEP,
+            )
+    above = np.nan_to_num(values[:, :-1])
+    return bool(np.allclose(values[:, -1], above.sum(axis=1)) and (values[:, -1] > above.max(axis=1)).all())
 
 
 def _match(sheet: Sheet, columns: list[Column], rows: np.ndarray, rest: np.ndarray) -> tuple[bool, bool]:
     """Whether in some column the `rows` have the sum of the `rest`, and whether in some they have their mean."""
     sums = means = False
     for column in columns:
-        values = _numbers(sheet, [column])[0]
+        values = sheet.numbers_or_nan([column])[0]
         own, others = (each[~np.isnan(each)] for each in (values[rows], values[rest]))
         if own.any() and len(others) > len(own):
             # Cells of 0 and 1 have equal sums by chance, and a row of an arm is no larger than all the others.
@@ -81,21 +103,6 @@ def _match(sheet: Sheet, columns: list[Column], rows: np.ndarray, rest: np.ndarr
     return sums, means
 
 
-def _numbers(sheet: Sheet, columns: list[Column]) -> np.ndarray:
-    """A cell that is no number is for the layout's reader to report, once the totals are gone."""
-    try:
-        return sheet.numbers(
-            columns, [each for each in columns if each.says(words.COUNTS | words.SIZES | words.TRIALS)]
-        )
-    except ValueError:
-        return np.full((len(columns), len(sheet)), np.nan)
-
-
 def _is_total(text: str) -> bool:
-    label = words.fold(text).strip(":() ")
-    return label in words.TOTALS or label.endswith(" total") or label.startswith("total ")
-
-
-def _is_summary(text: str) -> bool:
-    label = text.casefold().strip(":() ")
-    return label in words.SUMMARIES or label.startswith("all ") or ("total" in label and _is_total(text))
+    parts = re.findall(r"\w+", text.casefold()) or [""]
+    return " ".join(parts) in words.TOTALS or "total" in (parts[0], parts[-1])

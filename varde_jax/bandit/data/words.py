@@ -12,7 +12,7 @@ SURE_ARMS = _words("arm variant variation treatment option alternative")
 LIKELY_ARMS = _words(
     "model method algorithm prompt policy system condition design config strategy version candidate"
 )
-VAGUE_ARMS = _words("group name label")
+VAGUE_ARMS = _words("group name label row-labels")
 ARMS = SURE_ARMS | LIKELY_ARMS | VAGUE_ARMS
 
 ARM_NAMES = _words(
@@ -30,37 +30,50 @@ VERDICTS = _words("answer response rating status verdict grade vote winner liked
 
 MEANS = _words("mean average avg rate ctr")
 SUCCESSES = _words(
-    "successes conversions clicks wins hits passes purchases signups orders converted correct passed solved"
+    "successes conversions clicks wins hits passes purchases signups orders converted correct passed solved "
+    "opens opened clicked sales leads installs"
 )
 FAILURES = _words("failures losses misses fails failed incorrect wrong")
 FREQUENCIES = _words("frequency freq")
 COUNTS = _words("count counts")
-SIZES = _words("n num total samples sample-size size nobs observations runs replicates")
+SIZES = _words("n num total samples sample-size size nobs observations runs replicates responses votes")
 TRIALS = _words(
-    "trials attempts visitors impressions views users sessions sent games questions exposures patients"
+    "trials attempts visitors impressions views users sessions sent games questions exposures patients "
+    "recipients delivered shown reach pageviews"
 )
+ALL_SIZES = FREQUENCIES | COUNTS | SIZES | TRIALS
+CUMULATIVE = _words("cumulative cum running")
+CHANGES = _words("difference diff delta change gain lift ratio")
 DEVIATIONS = _words("sd std stdev stddev std-dev st-dev standard-deviation std-deviation deviation sigma")
 STANDARD_ERRORS = _words("se sem stderr std-err std-error standard-error")
 VARIANCES = _words("var variance")
 
 ITEMS = _words(
     "question item task seed fold example sample instance case problem dataset benchmark doc query user subject "
-    "patient participant customer block trial run replicate rep replication episode round id idx index row no qid"
+    "patient participant customer block trial run replicate rep replication episode round id idx index row no nr qid"
 )
 DATES = _words("date day week month year timestamp datetime hour")
-METRICS = _words("metric measure measurement variable kpi unit units statistic stat indicator quantity split")
+UNITS = _words("unit units currency")
+METRICS = UNITS | _words(
+    "metric metric-name measure measurement variable kpi statistic stat indicator quantity split filter event event-name "
+    "event-type"
+)
+SPLITS = _words("train training test val valid validation dev")
 
 TOTALS = _words("total totals grand-total subtotal sub-total overall gesamt summe")
-SUMMARIES = TOTALS | _words("all sum combined mean average avg median sd std stdev min max count n")
+WHOLES = TOTALS | _words("all sum combined mean average avg mittelwert moyenne")
 """Labels of a row that sums up others. Those that are not `TOTALS` may as well be arms."""
+
+SUMMARIES = WHOLES | DEVIATIONS | _words("median min max count n p-value standardabweichung")
 
 FILE = "file"
 """The heading of a column that is added to several files, with each row's file name."""
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "–", "—", "."))
-TRUTHS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), "1") | dict.fromkeys(
-    ("false", "no", "falsch", "faux", "falso"), "0"
-)
+TRUTHS = dict.fromkeys(("true", "yes", "y", "pass", "correct", "success", "wahr", "vrai", "verdadero"), "1")
+TRUTHS |= dict.fromkeys(("false", "no", "n", "fail", "incorrect", "failure", "falsch", "faux", "falso"), "0")
+
+_FILLERS = _words("n num number of total sum count unique mean average")
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -80,6 +93,11 @@ def says(heading: str, words: frozenset[str]) -> bool:
     """Whether a heading is one of `words`, or starts or ends with one, as `score_sd` and `Model name` do."""
     parts = re.findall(r"[^\W_]+", fold(heading))
     return any(" ".join(parts[:size]) in words or " ".join(parts[-size:]) in words for size in (1, 2))
+
+
+def core(heading: str) -> str:
+    """A heading less the words that say how it was summed up: "score" for "Count of score"."""
+    return " ".join(word for word in fold(heading).split() if word not in _FILLERS)
 
 
 def is_date(text: str) -> bool:

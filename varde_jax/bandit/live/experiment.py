@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self, overload
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 
 from varde_jax.bandit.data.model import Outcomes, Reading
 from varde_jax.bandit.data.outcomes import read_outcomes
-from varde_jax.bandit.goals import Best, Goal, check_own_goal
+from varde_jax.bandit.goals import Goal, check_own_goal
 from varde_jax.bandit.live import file as live_file
 from varde_jax.bandit.live.arguments import (
     bounds_of,
@@ -26,14 +27,13 @@ from varde_jax.bandit.live.arguments import (
 )
 from varde_jax.bandit.live.frame import Frame, origin_for
 from varde_jax.bandit.live.learner import Learner
-from varde_jax.bandit.live.posterior import Posterior, by_draws
+from varde_jax.bandit.live.posterior import Posterior
 from varde_jax.bandit.live.record import Record
-from varde_jax.bandit.live.running import Experiment, drive
+from varde_jax.bandit.live.running import Driven, drive
 from varde_jax.bandit.live.standings import Standings, leader_of, make_standings
 from varde_jax.bandit.method import Method
 from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.bandit.methods.uniform import Uniform
-from varde_jax.bandit.relabelling import at_arms
 from varde_jax.bandit.run import FLOAT32_PULLS, check_method
 from varde_jax.bandit.stopping.wrapper import FixedConfidence
 from varde_jax.core import checks, precision, tracing
@@ -274,14 +274,9 @@ class Live:
         record, is_seen = self._record, self._record.totals.count > 0
         answer = self._learner.recommend() & is_seen if is_seen.any() else is_seen
         answer = answer if record.verdict is None else np.isin(np.arange(len(answer)), record.verdict)
-        scores, beliefs = np.where(is_seen, record.rewards.mean, -np.inf), None
-        if posterior := Posterior.of(record.rewards, is_binary=record.binary, sign=record.sign):
-            beliefs = posterior.beliefs(leader_of(record.goal, scores, answer))
-            if type(record.goal) is not Best:
-                drawn = by_draws(at_arms(record.goal, np.arange(len(answer))), posterior.draws(), answer)
-                beliefs = beliefs._replace(
-                    right=drawn.right, loss=drawn.loss if posterior.has_means else np.inf
-                )
+        scores = np.where(is_seen, record.rewards.mean, -np.inf)
+        posterior = Posterior.of(record.rewards, is_binary=record.binary, sign=record.sign)
+        beliefs = posterior and posterior.about(record.goal, leader_of(record.goal, scores, answer), answer)
         standings = make_standings(
             self.names, record.totals, record.pending, record.goal, scores, answer, beliefs
         )
@@ -304,7 +299,7 @@ class Live:
             function: Your own slow function, such as a simulator or an evaluation. It returns one outcome.
             executor: Where the calls run, such as a `ProcessPoolExecutor`. By default, in threads.
             workers: The calls under way at once. By default the executor's workers, or 1.
-            log: A JSON Lines file to which each outcome is written as it comes. The same call resumes from it, after
+            log: A `.jsonl` file to which each outcome is written as it comes. The same call resumes from it, after
                 a kill too, and `varde next` reads it.
             progress: Show a progress bar, once the work has taken three seconds.
         """
@@ -313,22 +308,25 @@ class Live:
             raise ValueError(
                 "the experiment would never end: give it a budget, or a method with a stopping rule"
             )
-        told = int(record.totals.count.sum() + sum(row[0] for row in record.dropped.values()))
-
-        def ask() -> tuple[str] | None:
-            return (self.ask(),) if self.available else None
-
-        def check(outcome: float) -> None:
-            require_within(record.bounds, np.array([outcome]))
-
-        drive(
-            Experiment(("arm",), told, record.budget, ask, check, self.tell, self.cancel, self._replay),
-            function,
-            executor,
-            workers,
-            log,
-            progress,
+        counts, means = np.array(
+            [*zip(*record.totals[:2], strict=True), *(row[:2] for row in record.dropped.values())]
+        ).T
+        driven = Driven(
+            fields=("arm",),
+            arms={*self.names, *record.dropped},
+            better=record.better,
+            budget=record.budget,
+            told=int(counts.sum()),
+            total=counts @ means,
+            pending=int(record.pending.sum()),
+            logged=record.logged,
+            ask=lambda: (self.ask(),) if self.available else None,
+            check=partial(require_within, record.bounds),
+            tell=self.tell,
+            cancel=self.cancel,
+            replay=self._replay,
         )
+        drive(driven, function, executor, workers, log, progress)
         return self.standings()
 
     def __repr__(self) -> str:
@@ -337,7 +335,7 @@ class Live:
 
     @tracing.unchanging()
     def _open(self, record: Record, method: Method | None, saved: live_file.Snapshot | None = None) -> None:
-        self._record = record
+        self._record, record.bounds = record, bounds_of(record.bounds, method)
         self._method = auto_varde() if method is None else checked_method(method)
         self._index = {name: index for index, name in enumerate(record.names)}
         self._float64 = bool(jax.enable_x64.value) or self._method.needs_float64
@@ -382,7 +380,7 @@ class Live:
             while arm not in self.pending and self.available:
                 self.ask()
             self.tell(arm, outcome)
-        return self.cancel([arm for arm, times in self.pending.items() for _ in range(times)] * bool(arms))
+        return self.cancel([arm for arm, times in self.pending.items() for _ in range(times)])
 
     def _test(self) -> None:
         if not self.stopped and self._learner.is_over():
@@ -399,10 +397,8 @@ class Live:
     def _horizon(self, pulls: int) -> int:
         """The budget that the method is given, once there are `pulls` pulls."""
         if self._record.budget is not None:
-            least = self._method.least_budget(len(self.names)) * (
-                self._record.history is None and bool(self._record.dropped)
-            )
-            return max(self._record.budget - self._record.dropped_pulls, least)
+            left = self._record.budget - self._record.dropped_pulls
+            return max(left, self._method.least_budget(len(self.names))) if self._record.dropped else left
         first = max(_FIRST_ROUNDS * len(self.names), self._method.least_budget(len(self.names)))
         return min(first << (pulls // first).bit_length(), MOST_STEPS)
 

@@ -1,13 +1,13 @@
 """The statistics of a matrix of rewards [arms, items], in which NaN marks what an arm has not answered."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from varde_jax.bandit.data.totals import Totals
-from varde_jax.bandit.live.posterior import BORROWED
+from varde_jax.bandit.goals import Goal
+from varde_jax.bandit.live.posterior import BORROWED, Beliefs, by_draws
 from varde_jax.bandit.live.standings import Difference
 from varde_jax.bandit.pairs import Pairs
 
@@ -39,16 +39,6 @@ def pairs_of(rewards: np.ndarray) -> Pairs:
     return Pairs(*tables)
 
 
-def scores_of(pairs: Pairs, names: Sequence[str]) -> np.ndarray:
-    """`pairs.scores`, unless some arm with outcomes cannot be compared."""
-    most = int(pairs.count.diagonal().argmax())
-    for arm in np.flatnonzero((pairs.count.diagonal() > 0) & (pairs.count[most] == 0))[:1]:
-        raise ValueError(
-            f"{names[arm]!r} and {names[most]!r} have answered no item in common, so they cannot be paired"
-        )
-    return np.asarray(pairs.scores)
-
-
 def differences_from(pairs: Pairs, leader: int, sign: int) -> dict[int, Difference]:
     """Those of each other arm, in units of outcome."""
     count, mean, squares = (table[:, leader].tolist() for table in pairs)
@@ -63,40 +53,46 @@ def differences_from(pairs: Pairs, leader: int, sign: int) -> dict[int, Differen
     }
 
 
-def draws(rewards: np.ndarray, leader: int, *, is_binary: bool) -> np.ndarray | None:
-    """From the posterior of each true mean less the leader's, [draws, arms]; or None if nothing shows their spread.
+def beliefs(
+    rewards: np.ndarray, goal: Goal, leader: int, answer: np.ndarray, *, is_binary: bool
+) -> Beliefs | None:
+    """From draws of each true mean less the leader's; or None if too few items are shared to show their spread.
 
-    Each difference has Student's t, with variances that borrow as in `Posterior`, and they are correlated as the
-    items show. For outcomes of 0 and 1, each pair instead gets one more item won and one more lost.
+    Each difference has Student's t, and one that has not varied borrows its variance from the others. For outcomes
+    of 0 and 1, the chance of winning an item on which the two differ has a uniform prior. The differences are
+    correlated as the items show.
     """
-    is_rival = np.arange(len(rewards)) != leader
-    differences = (rewards - rewards[leader])[is_rival]
+    differences = np.delete(rewards - rewards[leader], leader, axis=0)
     count, mean = _count_and_mean(differences, axis=1)
     deviations = np.nan_to_num(differences - mean[:, None])
     squares = (deviations**2).sum(axis=1)
     squares[squares <= count * (1e-14 * np.nanmax(abs(rewards), initial=0)) ** 2] = 0
     if not count.all() or not (is_binary or squares.any()):
         return None
-    if is_binary:
-        whole, count, mean = squares + count * mean**2 + 2, count + 2, mean * count / (count + 2)
-        freedom, variance = np.full(len(count), np.inf), whole / count - mean**2
-    else:
-        borrowed = np.minimum((count - 1).sum() - (count - 1), BORROWED)
-        freedom = count - 1 + borrowed
-        variance = (squares + borrowed * squares.sum() / (count - 1).sum()) / freedom
 
     units = deviations / np.sqrt(np.where(squares > 0, squares, np.inf))[:, None]
     sizes, axes = np.linalg.eigh(units @ units.T + np.diag(squares == 0))
     normal = np.random.default_rng(0).normal(
-        size=(int(np.clip(2**19 // len(count), 2048, 2**16)), len(count))
+        size=(int(np.clip(2**18 // len(count), 1024, 2**16)), len(count))
     )
-    ranks = (normal * np.sqrt(np.maximum(sizes, 0)) @ axes.T).argsort(axis=0).argsort(axis=0)
     # By their ranks, so that each arm's own distribution is exact.
-    distinct, places = np.unique(freedom, return_inverse=True)
-    quantiles = special.stdtrit(
-        np.minimum(distinct, 1e6), (np.arange(len(ranks))[:, None] + 0.5) / len(ranks)
+    shares = ((normal * np.sqrt(np.maximum(sizes, 0)) @ axes.T).argsort(axis=0).argsort(axis=0) + 0.5) / len(
+        normal
     )
-    return np.insert(mean + np.sqrt(variance / count) * quantiles[ranks, places], leader, 0, axis=1)
+    if is_binary:
+        split, has_means = squares + count * mean**2, True
+        wins, losses = (split + count * mean) / 2, (split - count * mean) / 2
+        draws = (split + 2) / (count + 2) * (2 * special.betaincinv(wins + 1, losses + 1, shares) - 1)
+    else:
+        borrowed = np.where(squares > 0, 0, np.minimum((count - 1).sum() - (count - 1), BORROWED))
+        freedom = count - 1 + borrowed
+        variance, has_means = (
+            (squares + borrowed * squares.sum() / (count - 1).sum()) / freedom,
+            freedom.min() > 1,
+        )
+        draws = mean + np.sqrt(variance / count) * special.stdtrit(freedom, shares)
+    found = by_draws(goal, np.insert(draws, leader, 0, axis=1), answer)
+    return found if has_means else found._replace(loss=np.inf)
 
 
 def _count_and_mean(values: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:

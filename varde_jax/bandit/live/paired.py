@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import jax
@@ -16,17 +17,18 @@ from varde_jax.bandit.data.outcomes import MOST_PAIRED, read_outcomes
 from varde_jax.bandit.data.replay import SIGNS
 from varde_jax.bandit.goals import Best, Goal, Top
 from varde_jax.bandit.live import matrix
-from varde_jax.bandit.live.arguments import names_of, require_within, settings_of, with_added
+from varde_jax.bandit.live.arguments import require_within, settings_of, with_added
 from varde_jax.bandit.live.frame import assumed_of
-from varde_jax.bandit.live.posterior import by_draws
-from varde_jax.bandit.live.running import Experiment, drive
+from varde_jax.bandit.live.running import Driven, drive
 from varde_jax.bandit.live.standings import Standings, leader_of, make_standings
-from varde_jax.bandit.pairs import STEADY_TEMPERATURE, Differences, margins_of_progress
+from varde_jax.bandit.pairs import STEADY_TEMPERATURE, Differences, Pairs, margins_of_progress
 from varde_jax.bandit.stopping.confidence import Confidence
 from varde_jax.bandit.stopping.wrapper import checked_bounds
 from varde_jax.core import checks
 
 MOST_ARMS, MOST_AT_ONCE = 1000, 10_000
+
+Item = str | int
 
 
 class Paired:
@@ -37,7 +39,7 @@ class Paired:
 
     Args:
         arms: The names of 2 to 1,000 arms.
-        items: The names of the items. They are taken in an order that `seed` shuffles.
+        items: The names or numbers of the items. They are taken in an order that `seed` shuffles.
         goal: The best arm, `good(epsilon)` or `top(m)`.
         budget: The most outcomes to ask for.
         delta: If given, the experiment is `stopped` once `may_stop(delta)` holds.
@@ -56,11 +58,15 @@ class Paired:
 
     reading: Reading | None = None
     _verdict: np.ndarray | None
+    _logged: dict[Path, int]
+    _is_open, _is_binary = False, True
+    _repeats = 0
+    """The recorded outcomes that were merged into another on the same item. They count towards the budget."""
 
     def __init__(
         self,
         arms: Iterable[str],
-        items: Iterable[str],
+        items: Iterable[Item],
         *,
         goal: Goal | None = None,
         budget: int | None = None,
@@ -69,28 +75,32 @@ class Paired:
         better: Literal["larger", "smaller"] = "larger",
         seed: int = 0,
     ) -> None:
-        self.names, self._budget, _, seed, self._goal = settings_of(arms, budget, better, seed, goal)
-        items = names_of("items", items)
+        self.names, self._budget, self._better, seed, self._goal = settings_of(
+            arms, budget, better, seed, goal
+        )
+        items = _checked_items(items)
         if not isinstance(self._goal, Best | Top):
             raise ValueError(
                 "pairing sharpens only comparisons between arms: the best arm, good(epsilon) and top(m)"
             )
-        if (
-            len(self.names) > MOST_ARMS
-            or len(self.names) * len(items) > MOST_PAIRED
-            or len(set(items)) < len(items)
-        ):
-            raise ValueError(
-                f"items must differ, and there may be {MOST_ARMS:,} paired arms and {MOST_PAIRED:,} arms × items"
-            )
+        if len(self.names) > MOST_ARMS or len(self.names) * len(items) > MOST_PAIRED:
+            raise ValueError(f"there may be {MOST_ARMS:,} paired arms, and {MOST_PAIRED:,} arms × items")
         self._delta = None if delta is None else checks.strict_probability("delta", delta)
         self._bounds, self._sign = checked_bounds(bounds), SIGNS[better]
-        self._items = {items[place]: None for place in np.random.default_rng(seed).permutation(len(items))}
-        self._arms = {name: place for place, name in enumerate(self.names)}
-        self._hold(np.full((len(self.names), len(items)), np.nan), is_open=False)
+        self._arms, self._logged = {name: place for place, name in enumerate(self.names)}, {}
+        shuffled = [items[place] for place in np.random.default_rng(seed).permutation(len(items))]
+        self._hold(shuffled, np.full((len(self.names), len(items)), np.nan))
 
     @classmethod
-    def from_csv(cls, path: Any, *, pair: str, add: Iterable[str] = (), **options: Any) -> Self:
+    def from_csv(
+        cls,
+        path: Any,
+        *,
+        pair: str | Iterable[str],
+        add: Iterable[str] = (),
+        items: Iterable[Item] | None = None,
+        **options: Any,
+    ) -> Self:
         """Take over from recorded outcomes. Several of one arm on one item count as their mean.
 
         Where an arm must go beyond the recorded items, `ask` names "new item 1" and so on, for you to choose.
@@ -98,6 +108,7 @@ class Paired:
         Args:
             path: As in `bandit.from_csv`, and so is `pair`.
             add: Arms that have no outcomes yet.
+            items: All the items that there are, in place of those new ones.
             **options: Those of `Paired`, and those of `bandit.from_csv` that say how to read.
         """
         own = {
@@ -106,13 +117,24 @@ class Paired:
             if name in options
         }
         data = read_outcomes(path, pair=pair, **options)
-        paired = cls(with_added(data, add), data.item_names, **own)
+        paired = cls(with_added(data, add), data.item_names if items is None else items, **own)
         paired._require_within(data.values)
-        paired._items, paired.reading = dict.fromkeys(data.item_names), data.reading
-        outcomes = np.pad(
-            data.by_item(), ((0, len(paired.names) - len(data.names)), (0, 0)), constant_values=np.nan
+        recorded = set(data.item_names)
+        later = [] if items is None else [item for item in paired._items if str(item) not in recorded]
+        given = {str(item): item for item in paired._items}
+        room = (0, len(paired.names) - len(data.names)), (0, len(later))
+        outcomes = np.pad(data.by_item(), room, constant_values=np.nan)
+        if (answered := ~np.isnan(outcomes)).any(axis=1).sum() > 1 and answered.sum(axis=0).max() < 2:
+            raise ValueError(
+                f"{data.reading.files[0]}: the arms have answered no item in common, so they cannot be paired"
+            )
+        paired.reading, paired._is_open, paired._is_binary = (
+            data.reading,
+            items is None,
+            data.reading.is_binary,
         )
-        paired._hold(outcomes, is_open=True, is_binary=data.reading.is_binary)
+        paired._repeats = int(data.counts.sum() - answered.sum())
+        paired._hold([given.get(name, name) for name in data.item_names] + later, outcomes)
         return paired
 
     @property
@@ -120,23 +142,23 @@ class Paired:
         """Whether the rule of `delta` has been met. Later results change neither this nor the answer."""
         return self._verdict is not None
 
-    def ask(self, count: int = 1) -> list[tuple[str, str]]:
+    def ask(self, count: int = 1) -> list[tuple[str, Item]]:
         """Up to `count` arms to run, each with its item. They are pending until told.
 
         There are fewer if the budget is spent, the experiment has stopped, or the arms in doubt have run out of items.
         """
         count = checks.integer("count", count, low=0, high=MOST_AT_ONCE)
-        spent = int(self._has.sum())
+        spent = int(self._has.sum()) + self._repeats
         count = 0 if self.stopped else min(count, count if self._budget is None else self._budget - spent)
         with jax.enable_x64(True):
             known = jax.tree.map(np.array, matrix.pairs_of(self._rewards).of_claims(self._goal))
             return list(itertools.islice(iter(lambda: self._next(known), None), max(count, 0)))
 
-    def tell(self, arm: str, item: str, outcome: float) -> None:
-        """Report an arm's outcome on an item, asked for or not."""
+    def tell(self, arm: str, item: Item, outcome: float) -> None:
+        """Report an arm's outcome on an item, asked for or not. A new item takes the place of a "new item" asked for."""
         self._tell([(arm, item)], [outcome])
 
-    def cancel(self, arm: str, item: str) -> None:
+    def cancel(self, arm: str, item: Item) -> None:
         """Withdraw a pending evaluation."""
         place = self._place(arm, item)
         self._has[place] = not np.isnan(self._rewards[place])
@@ -153,25 +175,12 @@ class Paired:
     def standings(self) -> Standings:
         """As in `Live`, with each arm's `differences` from the leader. Arms are ranked on the items that they share."""
         pairs, is_seen = matrix.pairs_of(self._rewards), ~np.isnan(self._rewards)
-        scores = np.where(is_seen.any(axis=1), matrix.scores_of(pairs, self.names), -np.inf)
-        with jax.enable_x64(True):
-            answer = (
-                np.asarray(self._goal.answer(jnp.asarray(scores))) & is_seen.any(axis=1)
-                if self._verdict is None
-                else self._verdict
-            )
+        scores, answer = self._ranking(pairs)
+        answer = answer if self._verdict is None else self._verdict
         leader = leader_of(self._goal, scores, answer)
-        draws = matrix.draws(self._rewards, leader, is_binary=self._is_binary)
+        beliefs = matrix.beliefs(self._rewards, self._goal, leader, answer, is_binary=self._is_binary)
         totals, pending = matrix.totals_of(self._sign * self._rewards), (self._has & ~is_seen).sum(axis=1)
-        standings = make_standings(
-            self.names,
-            totals,
-            pending,
-            self._goal,
-            scores,
-            answer,
-            None if draws is None else by_draws(self._goal, draws, answer),
-        )
+        standings = make_standings(self.names, totals, pending, self._goal, scores, answer, beliefs)
         differences = matrix.differences_from(pairs, leader, self._sign)
         return replace(
             standings,
@@ -181,7 +190,7 @@ class Paired:
 
     def run(
         self,
-        function: Callable[[str, str], float],
+        function: Callable[[str, Any], float],
         *,
         executor: Executor | None = None,
         workers: int | None = None,
@@ -189,44 +198,58 @@ class Paired:
         progress: bool = True,
     ) -> Standings:
         """As `Live.run`, with `function(arm, item)`."""
-        if self._is_open and not (self._budget or self._delta):
-            raise ValueError("the experiment would never end: give it a budget or a delta")
-        told, most = int((~np.isnan(self._rewards)).sum()), self._budget
-        ask = lambda: next(iter(self.ask()), None)  # noqa: E731
-        experiment = Experiment(
-            ("arm", "item"), told, most, ask, self._require_within, self.tell, self.cancel, self._tell
+        if self._is_open:
+            raise ValueError("to run, it must know all the items: give from_csv the option items")
+        is_told = ~np.isnan(self._rewards)
+        driven = Driven(
+            fields=("arm", "item"),
+            arms=self._arms,
+            better=self._better,
+            budget=self._budget,
+            told=int(is_told.sum()),
+            total=self._sign * np.nansum(self._rewards),
+            pending=int((self._has & ~is_told).sum()),
+            logged=self._logged,
+            ask=lambda: next(iter(self.ask()), None),
+            check=self._require_within,
+            tell=self.tell,
+            cancel=self.cancel,
+            replay=self._tell,
         )
-        drive(experiment, function, executor, workers, log, progress)
+        drive(driven, function, executor, workers, log, progress)
         return self.standings()
 
     def __repr__(self) -> str:
         told = (~np.isnan(self._rewards)).sum()
-        return f"<Paired: {len(self.names):,} arms, {len(self._order):,} items, {told:,} outcomes>"
+        return f"<Paired: {len(self.names):,} arms, {len(self._items):,} items, {told:,} outcomes>"
 
-    def _hold(self, outcomes: np.ndarray, *, is_open: bool, is_binary: bool = True) -> None:
-        self._rewards, self._has = self._sign * outcomes, ~np.isnan(outcomes)
-        self._is_open, self._is_binary, self._verdict = is_open, is_binary, None
-        self._order, self._places = list(self._items), {item: place for place, item in enumerate(self._items)}
-        self._new = 0
+    def _hold(self, items: list[Item], outcomes: np.ndarray) -> None:
+        """`_has` marks what has been told or is pending, and `_unnamed` the places of the "new items"."""
+        self._rewards, self._has, self._verdict = self._sign * outcomes, ~np.isnan(outcomes), None
+        self._items, self._places = items, {str(item): place for place, item in enumerate(items)}
+        self._unnamed: list[int] = []
         self._look()
 
     def _look(self) -> None:
         if self._delta and not self.stopped and self.may_stop(self._delta):
-            with jax.enable_x64(True):
-                self._verdict = np.asarray(
-                    self._goal.answer(jnp.asarray(matrix.pairs_of(self._rewards).scores))
-                )
+            self._verdict = self._ranking(matrix.pairs_of(self._rewards))[1]
+
+    def _ranking(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        """The arms' scores, and the answer."""
+        with jax.enable_x64(True):
+            scores = pairs.scores(self._goal)
+            return np.asarray(scores), np.asarray(self._goal.answer(scores) & (scores > -np.inf))
 
     def _test(self, delta: float) -> tuple[Any, Confidence]:
         return assumed_of(self._bounds, self._goal, self._is_binary, self._sign), Confidence(
             jnp.asarray(delta), True
         )
 
-    def _next(self, known: Differences) -> tuple[str, str] | None:
+    def _next(self, known: Differences) -> tuple[str, Item] | None:
         """Mark the next evaluation as pending. Those that are count as made, and as having paid what was expected."""
-        has = self._has[:, : len(self._order)]
+        has = self._has[:, : len(self._items)]
         count = has[known.arms].astype(float) @ has.T
-        made = known.made & (self._is_open | (count < len(self._order)))
+        made = known.made & (self._is_open | (count < len(self._items)))
         if not made.any():
             return None
         expected = known._replace(
@@ -241,35 +264,34 @@ class Paired:
                 item = int(lacking.argmax())
                 break
         else:
-            item = self._added(
-                next(
-                    name
-                    for number in itertools.count(self._new + 1)
-                    if (name := f"new item {number}") not in self._places
-                )
-            )
-            self._new += 1
+            names = (f"new item {number}" for number in itertools.count(len(self._unnamed) + 1))
+            item = self._added(next(name for name in names if name not in self._places))
+            self._unnamed.append(item)
         chosen = rival if self._has[arm, item] else arm
         self._has[chosen, item] = True
-        return self.names[chosen], self._order[item]
+        return self.names[chosen], self._items[item]
 
     def _added(self, item: str) -> int:
-        if len(self._order) == self._has.shape[1]:
-            room = (0, 0), (0, len(self._order) // 4 + 16)
+        if len(self._items) == self._has.shape[1]:
+            room = (0, 0), (0, len(self._items) // 4 + 16)
             self._rewards, self._has = (
                 np.pad(self._rewards, room, constant_values=np.nan),
                 np.pad(self._has, room),
             )
-        self._places[item] = len(self._order)
-        self._order.append(item)
+        self._places[item] = len(self._items)
+        self._items.append(item)
         return self._places[item]
 
-    def _place(self, arm: str, item: str) -> tuple[int, int]:
-        if arm not in self._arms or not (item in self._places or (self._is_open and isinstance(item, str))):
-            raise ValueError(
-                f"there is no arm {arm!r}" if arm not in self._arms else f"there is no item {item!r}"
-            )
-        return self._arms[arm], self._places[item] if item in self._places else self._added(item)
+    def _place(self, arm: str, item: Item) -> tuple[int, int]:
+        if arm not in self._arms:
+            raise ValueError(f"there is no arm {arm!r}")
+        if str(item) not in self._places:
+            if not self._is_open:
+                raise ValueError(f"there is no item {item!r}")
+            blank = next((place for place in self._unnamed if np.isnan(self._rewards[:, place]).all()), None)
+            self._places[str(item)] = place = self._added(str(item)) if blank is None else blank
+            self._items[place] = item
+        return self._arms[arm], self._places[str(item)]
 
     def _require_within(self, outcomes: Any) -> None:
         require_within(self._bounds, checks.array("outcome", outcomes, ndim=None))
@@ -300,3 +322,13 @@ def _most_doubtful(differences: Differences, goal: Goal, test: Any) -> tuple[jax
         else differences.standardised() / STEADY_TEMPERATURE
     )
     return differences.most_doubtful(goal, margins)
+
+
+def _checked_items(items: Any) -> list[Item]:
+    items = [
+        item.item() if isinstance(item, np.generic) else item
+        for item in checks.items("items", items, most=MOST_PAIRED // 2)
+    ]
+    if not all(isinstance(item, Item) for item in items) or len(set(map(str, items))) < len(items):
+        raise ValueError("items must differ, and be names or whole numbers")
+    return items

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from varde_jax.bandit.data.totals import Totals
-from varde_jax.bandit.goals import Goal
+from varde_jax.bandit.goals import Best, Goal
+from varde_jax.bandit.relabelling import at_arms
 
 BORROWED = 2
 """The degrees of freedom that an arm's variance borrows from the other arms'."""
@@ -76,6 +77,14 @@ class Posterior(NamedTuple):
         if self.freedom is None:
             return rng.beta(self.a, self.b, shape) - self.shift
         return self.a + self.b * rng.standard_t(self.freedom, shape)
+
+    def about(self, goal: Goal, leader: int, answer: np.ndarray) -> Beliefs:
+        """For any goal's answer."""
+        beliefs = self.beliefs(leader)
+        if type(goal) is Best:
+            return beliefs
+        drawn = by_draws(at_arms(goal, np.arange(len(answer))), self.draws(), answer)
+        return beliefs._replace(right=drawn.right, loss=drawn.loss if self.has_means else np.inf)
 
     def beliefs(self, leader: int) -> Beliefs:
         """For the answer `leader`, by integration over the value of the highest mean.

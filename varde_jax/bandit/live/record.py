@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,7 @@ class Record:
         verdict: The arms of the answer at which the stopping rule was met, or None if it has not been.
         dropped: For each arm that is no longer in `names`, its totals and its pending pulls.
         bounds: The least and the largest outcome, if they were given.
+        logged: For each log that this object has met, the entries that it holds. It is not saved.
         least_share: For some arms by name, the least share of the pulls that each is to have.
     """
 
@@ -46,6 +48,7 @@ class Record:
     verdict: list[int] | None = None
     dropped: dict[str, list[float]] = field(default_factory=dict)
     bounds: tuple[float, float] | None = None
+    logged: dict[Path, int] = field(default_factory=dict)
     least_share: dict[str, float] = field(default_factory=dict)
 
     @classmethod

@@ -63,7 +63,7 @@ class Standings:
     def __str__(self) -> str:
         if self.leader is None:
             return "No arm has an outcome yet."
-        if self.tied and isinstance(self.goal, Best):
+        if self.tied and type(self.goal) is Best:
             return (
                 f"{_listed(self.tied)} are tied for the lead." + " The stopping rule is met." * self.stopped
             )
@@ -72,7 +72,8 @@ class Standings:
             is_good = (
                 f"within {self.goal.epsilon:g} of the best" if isinstance(self.goal, Good) else "the best arm"
             )
-            verdict, claim = f"{named} leads.", f"it is {is_good}"
+            tie = f"{_listed(self.tied)} are tied for the lead, and {named} stands for them."
+            verdict, claim = tie if self.tied else f"{named} leads.", f"it is {is_good}"
         elif isinstance(self.goal, Top):
             tie = f" {_listed(self.tied)} are tied for a place among them." * bool(self.tied)
             verdict, claim = f"The best {self.goal.m} so far: {named}.{tie}", "they are the best"
@@ -84,7 +85,7 @@ class Standings:
             lacking = (
                 "an arm has no outcome"
                 if is_empty
-                else "no differences vary"
+                else "too few shared items show how the differences vary"
                 if self.differences
                 else "no arm's outcomes vary"
             )

@@ -62,7 +62,7 @@ class PairedVarDE(Method):
         return Answers(rewards, Pairs(*tables))
 
     def recommend(self, state: Answers, arms: Arms) -> Array:
-        return arms.goal.answer(jnp.where(arms.count > 0, state.pairs.scores, -jnp.inf))
+        return arms.goal.answer(state.pairs.scores(arms.goal))
 
     def stops(self, state: Answers, arms: Arms, confidence: Confidence) -> Array:
         differences = state.pairs.of_claims(arms.goal)
@@ -76,7 +76,7 @@ def paired_varde() -> PairedVarDE:
 
     It judges each claim by the differences on the items that both of its arms have answered. It takes the claim with
     the largest w²/(n(n + 1)), and pulls whichever of its arms has answered fewer. Arms are ranked by their lead
-    over the most pulled one. It serves the best arm, `good` and `top`. A run keeps budget × K rewards, so keep a cap
+    over one arm. It serves the best arm, `good` and `top`. A run keeps budget × K rewards, so keep a cap
     modest.
     """
     return PairedVarDE(3.5, 0.4)

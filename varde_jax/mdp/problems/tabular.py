@@ -20,9 +20,7 @@ def tabular(
     transitions: Any,
     rewards: Any,
     *,
-    axes: Literal[
-        "state, action, next", "action, state, next", "state, next, action"
-    ] = "state, action, next",
+    axes: Literal["state, action, next", "action, state, next", "state, next, action"] | None = None,
     available: Any = None,
     discount: float = 0.99,
     start: int = 0,
@@ -38,7 +36,8 @@ def tabular(
             `axes`. Each row sums to 1, to within 10⁻⁵, and is then rescaled. There are at least 2 actions.
         rewards: The mean reward of each pair, [states, actions] whatever `axes` is. Or the exact reward of each
             transition, in any form that `transitions` may have.
-        axes: Their order. With as many states as actions the shape cannot show a wrong one, so state it.
+        axes: Their order: the first by default, and the second for a list of sparse matrices. With as many states as
+            actions the shape cannot show a wrong one, so state it.
         available: A mask [states, actions] of the actions that may be taken. The entries of the others are not read.
             Agents see such an action as a copy of an available one, which results name in its place.
         discount: γ in [0, 1 − 10⁻⁶].
@@ -53,7 +52,11 @@ def tabular(
     >>> problem.solve().values.round(3).tolist()
     [0.667, 2.0]
     """
-    order = _AXES[checks.choice("axes", axes, _AXES)]
+    is_by_action = _is_sparse(transitions) and not sparse.issparse(transitions)
+    usual = "action, state, next" if is_by_action else "state, action, next"
+    order = _AXES[checks.choice("axes", axes or usual, _AXES)]
+    if is_by_action and order != _AXES[usual]:
+        raise ValueError(f'a list of sparse matrices has one for each action, so axes must be "{usual}"')
     kernel, shape = _by_pairs("transitions", transitions, order)
     states, actions = shape
     if states < 1 or actions < 2:
@@ -130,9 +133,9 @@ def _by_pairs(name: str, value: Any, order: tuple[int, ...]) -> tuple[Any, tuple
         )
     states, actions = value.shape[1], value.shape[0] // value.shape[1]
     table = sparse.csr_array(value, dtype=float)
-    return table if order[0] == 0 else table[
-        np.arange(states * actions).reshape(actions, states).T.ravel()
-    ], (states, actions)
+    if order[0] == 1:
+        table = table[np.arange(states * actions).reshape(actions, states).T.ravel()]
+    return table, (states, actions)
 
 
 def _floats(name: str, value: Any) -> Any:
@@ -199,7 +202,7 @@ def _of_pairs(name: str, value: Any, shape: tuple[int, int], played: Any, **boun
         raise ValueError(
             f"{name} must {rule} axes [states, actions] = {shape}, got shape {table.shape}{hint}"
         )
-    return checks.array(name, table[played] if table.ndim else table, ndim=None, **bounds) + np.zeros(shape)
+    return checks.array(name, table[played] if table.ndim else table + np.zeros(shape), ndim=2, **bounds)
 
 
 def _noise(rewards: Any, reward_noise: Any, reward_stds: Any) -> str:

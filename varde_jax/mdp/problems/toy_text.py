@@ -107,6 +107,11 @@ def _read(env: Any) -> tuple[Any, np.ndarray]:
     initial = checks.array("initial_state_distrib", inner.initial_state_distrib, ndim=1, low=0)
     if len(initial) != len(inner.P) or abs(initial.sum() - 1) > ROW_TOLERANCE:
         raise ValueError(f"initial_state_distrib must be a distribution over the {len(inner.P)} states")
+    for base in type(inner).__mro__:
+        if base.__module__.startswith("gymnasium.envs.") and base.step is not type(inner).step:
+            raise ValueError(
+                f"{type(inner).__name__} has a step of its own, which its table may not show: use mdp.tabular"
+            )
     if getattr(inner, "fickle_passenger", False):
         raise ValueError(
             "fickle_passenger=True is not in the environment's table: make the environment without it"
