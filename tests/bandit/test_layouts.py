@@ -16,7 +16,8 @@ RATES = {"a": (0.06, 2000), "b": (0.09, 1000)}
 SCORES = {"a": (1.5, 2), "b": (4.25, 2)}
 COINS = {"a": (0.25, 4), "b": (0.75, 4)}
 
-# Rows are parted by " / ". A third entry is the advice to follow, which the refusal must offer; a fourth is a part of it.
+# Rows are parted by " / ". A third entry is the advice to follow, which the refusal must offer.
+# A fourth is the part of it that a user would take.
 CASES = {
     "successes": ("day,variant,successes,count / 1,a,58,1000 / 1,b,43,500 / 2,a,62,1000 / 2,b,47,500", RATES),
     "conversions and a rate": (
@@ -186,7 +187,8 @@ CASES = {
         RATES,
     ),
     "subtotals with no label": (
-        "Variant,Device,Visitors,Conversions / a,,2000,120 / a,x,1000,50 / a,z,1000,70 / b,,1000,90 / b,x,600,50 / b,z,400,40",
+        "Variant,Device,Visitors,Conversions / a,,2000,120 / a,x,1000,50 / a,z,1000,70 / "
+        "b,,1000,90 / b,x,600,50 / b,z,400,40",
         RATES,
     ),
     "splits": (

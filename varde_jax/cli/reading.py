@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--pair",
         action="append",
         metavar="HEADING",
-        help="the column of the items that all arms answer; repeat it if several name one; with --columns, also row or column",
+        help="the column of the items that all arms answer (repeatable); with --columns, also row or column",
     )
     add("--where", action="append", metavar="HEADING=CELL", help="read only the rows with this cell")
     add("--without", action="append", metavar="HEADING=CELL", help="leave out the rows with this cell")

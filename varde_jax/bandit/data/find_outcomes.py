@@ -78,9 +78,8 @@ def _are_arms(numbers: list[Column], sheet: Sheet) -> bool:
     names = [each for each in numbers if each.is_headed(words.ARM_NAMES | {"treatment", "variant", "test"})]
     if len(names) == len(numbers):
         return True
-    sizes = (
-        np.nanmean(abs(np.nan_to_num(sheet.numbers_or_nan(numbers))), axis=1) if len(sheet) else np.ones(1)
-    )
+    values = abs(sheet.numbers_or_nan(numbers))
+    sizes = np.nansum(values, axis=1) / np.maximum((~np.isnan(values)).sum(axis=1), 1)
     if sizes.max() > 4 * sizes.min():  # arms are measured on one scale
         return False
     if len(stems) == 1 or any(each.is_headed(words.ARM_NAMES) for each in numbers):

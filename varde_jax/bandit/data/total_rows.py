@@ -70,7 +70,7 @@ def _summaries(column: Column, *, is_arm: bool, is_wide: bool) -> list[str]:
 
 
 def _ends_in_sums(sheet: Sheet, columns: list[Column]) -> bool:
-    """Whether a last row with no telling label holds the columns' sums. One near the end that has their means is refused."""
+    """Whether an unlabelled last row holds the columns' sums. One near the end that has their means is refused."""
     values = sheet.numbers_or_nan(columns)
     if len(sheet) < 4 or np.isnan(values[:, 0]).any():
         return False

@@ -55,8 +55,8 @@ ITEMS = _words(
 DATES = _words("date day week month year timestamp datetime hour")
 UNITS = _words("unit units currency")
 METRICS = UNITS | _words(
-    "metric metric-name measure measurement variable kpi statistic stat indicator quantity split filter event event-name "
-    "event-type"
+    "metric metric-name measure measurement variable kpi statistic stat indicator quantity split filter event "
+    "event-name event-type"
 )
 SPLITS = _words("train training test val valid validation dev")
 

@@ -15,7 +15,7 @@ Entry = dict[str, Any]
 
 @contextlib.contextmanager
 def opened(path: Path, fields: tuple[str, ...]) -> Iterator[tuple[BinaryIO, list[Entry]]]:
-    """The file, open for more lines and for this process alone, and its entries. A line that a kill cut short is dropped."""
+    """The file, open to this process alone, and its entries. A line that a kill cut short is dropped."""
     if path.suffix.lower() != ".jsonl":
         raise ValueError(f"log is written as JSON Lines, so its name must end in .jsonl, got {path}")
     try:
@@ -46,7 +46,7 @@ def append(file: BinaryIO, entry: Entry) -> None:
 
 
 def already_held(path: Path, entries: list[Entry], told: int, total: float) -> int:
-    """How many entries an experiment holds that has not met this log before, with `told` outcomes that sum to `total`."""
+    """The entries that an experiment new to this log holds, given that its `told` outcomes sum to `total`."""
     if not entries or entries[0]["number"] == told + 1:
         return 0
     outcomes = [entry["outcome"] for entry in entries[:told]]

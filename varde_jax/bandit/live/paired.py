@@ -155,7 +155,7 @@ class Paired:
             return list(itertools.islice(iter(lambda: self._next(known), None), max(count, 0)))
 
     def tell(self, arm: str, item: Item, outcome: float) -> None:
-        """Report an arm's outcome on an item, asked for or not. A new item takes the place of a "new item" asked for."""
+        """Report an arm's outcome on an item, asked for or not. An unknown item takes the place of a "new item"."""
         self._tell([(arm, item)], [outcome])
 
     def cancel(self, arm: str, item: Item) -> None:

@@ -70,6 +70,7 @@ def drive(
     )
     finished: queue.SimpleQueue[tuple[Future[Any] | None, float | BaseException]] = queue.SimpleQueue()
     running: dict[Future[Any], Task] = {}
+    errors: list[BaseException] = []
     lock, path, file = threading.Lock(), log and Path(log).resolve(), None
 
     def finish(task: Task, future: Future[Any]) -> None:
@@ -101,7 +102,7 @@ def drive(
         bar = stack.enter_context(
             progress_bar(driven.budget, progress, initial=driven.told, unit=" outcomes")
         )
-        pool, errors = executor or stack.enter_context(ThreadPoolExecutor(workers)), []
+        pool = executor or stack.enter_context(ThreadPoolExecutor(workers))
         while True:
             while not errors and len(running) < workers:
                 task = None

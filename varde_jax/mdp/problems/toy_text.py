@@ -108,7 +108,10 @@ def _read(env: Any) -> tuple[Any, np.ndarray]:
     if len(initial) != len(inner.P) or abs(initial.sum() - 1) > ROW_TOLERANCE:
         raise ValueError(f"initial_state_distrib must be a distribution over the {len(inner.P)} states")
     for base in type(inner).__mro__:
-        if base.__module__.startswith("gymnasium.envs.") and base.step is not type(inner).step:
+        if (
+            base.__module__.startswith("gymnasium.envs.")
+            and getattr(base, "step", None) is not type(inner).step
+        ):
             raise ValueError(
                 f"{type(inner).__name__} has a step of its own, which its table may not show: use mdp.tabular"
             )
