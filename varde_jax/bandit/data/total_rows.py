@@ -57,9 +57,11 @@ def _summaries(column: Column, *, is_arm: bool, is_wide: bool) -> list[str]:
     """The cells of a column of labels that may mark a summary."""
     texts = (Column("", column.cells.iloc[-_LAST:]) if column.seldom_repeats else column).texts
 
+    derived = words.WHOLES | words.CHANGES
+
     def may_be(text: str) -> bool:
         label = text.casefold().strip(":() ")
-        if label in words.WHOLES or label.startswith("all ") or ("tal" in label and _is_total(text)):
+        if label in derived or label.startswith("all ") or ("tal" in label and _is_total(text)):
             return True
         is_odd = is_wide and (
             words.says(text, words.SUMMARIES) or (column.kind == "number" and not is_amount(text))

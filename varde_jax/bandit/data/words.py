@@ -39,7 +39,7 @@ COUNTS = _words("count counts")
 SIZES = _words("n num total samples sample-size size nobs observations runs replicates responses votes")
 TRIALS = _words(
     "trials attempts visitors impressions views users sessions sent games questions exposures patients "
-    "recipients delivered shown reach pageviews"
+    "recipients delivered shown reach pageviews max-score out-of"
 )
 ALL_SIZES = FREQUENCIES | COUNTS | SIZES | TRIALS
 CUMULATIVE = _words("cumulative cum running")
