@@ -2,17 +2,16 @@
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
-from varde_jax.core.protocol import Metric
 from varde_jax.engine.job import prepare
 from varde_jax.leaderboard.entry import Entry
-from varde_jax.stats.estimate import Estimate, average, from_moments
+from varde_jax.stats.estimate import Estimate, average
+from varde_jax.stats.ranks import over_problems, ranks_of
 from varde_jax.study.running import run_study
 
 
@@ -101,17 +100,14 @@ def summarise(columns: Iterable[Column]) -> dict[str, Summary]:
     """The methods that ran on every problem, from the best mean rank to the worst. Ties share their ranks."""
     columns = list(columns)
     methods = [name for name in columns[0].cells if all(name in column.cells for column in columns)]
-    ranks = np.array(
-        [rankdata([-each.goal * each.cells[name].value.mean for name in methods]) for each in columns]
-    )
+    ranks = [ranks_of([each.cells[name].value.mean for name in methods], each.goal) for each in columns]
     summaries = {}
-    for name, own in zip(methods, ranks.T, strict=True):
+    for name, rank in zip(methods, over_problems(np.array(ranks)), strict=True):
         cells = [column.cells[name] for column in columns]
         differences = [cell.difference for cell in cells if cell.difference is not None]
         verdicts = [columns[0].goal * ((each.low > 0) - (each.high < 0)) for each in differences]
-        rank = from_moments(own.mean(), len(own) * own.var(), len(own), Metric())
         summaries[name] = Summary(
-            replace(rank, low=max(rank.low, 1), high=min(rank.high, len(methods))),
+            rank,
             Cell(average([cell.value for cell in cells]), average(differences) if differences else None),
             verdicts.count(1),
             verdicts.count(-1),

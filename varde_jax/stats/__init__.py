@@ -1,1 +1,1 @@
-"""Sums over runs, and their intervals."""
+"""Sums over runs, their intervals, tests and ranks."""

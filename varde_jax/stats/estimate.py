@@ -74,20 +74,22 @@ def average(estimates: list[Estimate]) -> Estimate:
 
 def paired_difference(first: Tally, second: Tally, ours: Metric, theirs: Metric) -> Estimate:
     """The estimate of the first final mean minus the second, for tallies of the same runs."""
-    runs, groups = first.runs, min(first.runs, first.groups.size)
-    sizes = runs // groups + (np.arange(groups) < runs % groups)
-    sums = (first.groups - second.groups)[:groups]
+    mean, stderr, widened = paired_moments(first, second, ours, theirs)
+    low, high = ours.low - theirs.high, ours.high - theirs.low
+    return _finish(mean, stderr, *_student(mean, widened, first.runs, len(first.sizes) - 1, low, high))
+
+
+def paired_moments(first: Tally, second: Tally, ours: Metric, theirs: Metric) -> tuple[Any, Any, Any]:
+    """That difference, its standard error, and the wider one that intervals and tests use."""
+    runs, sizes = first.runs, first.sizes
+    sums = (first.groups - second.groups)[: len(sizes)]
     mean = sums.sum() / runs
     deviations = np.sum((sums - sizes * mean) ** 2 / sizes)
-    low, high = ours.low - theirs.high, ours.high - theirs.low
-    stderr = _stderr(deviations, runs, groups - 1)
+    stderr = _stderr(deviations, runs, len(sizes) - 1)
     # A handful of runs that differ make a poor variance, so the interval counts one more that does: for shares
     # this is Agresti and Min's interval, to O(1/runs).
     jump = max(_jump(first, ours), _jump(second, theirs))
-    interval = _student(
-        mean, np.hypot(stderr, jump / runs) if stderr else stderr, runs, groups - 1, low, high
-    )
-    return _finish(mean, stderr, *interval)
+    return mean, stderr, np.hypot(stderr, jump / runs) if stderr else stderr
 
 
 def from_moments(mean: Any, deviations: Any, runs: int, metric: Metric) -> Estimate:

@@ -90,6 +90,12 @@ class Tally:
         return self.rounds[0] + self.rounds[1]
 
     @property
+    def sizes(self) -> np.ndarray:
+        """The runs in each group that has any."""
+        groups = min(self.runs, GROUPS)
+        return self.runs // groups + (np.arange(groups) < self.runs % groups)
+
+    @property
     def mean(self) -> np.ndarray:
         """The mean over runs."""
         return (self.sums.origin * self.runs + self.sums.total) / self.runs
