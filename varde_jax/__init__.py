@@ -15,6 +15,7 @@ from varde_jax.gradients.replicates import gradient
 from varde_jax.gradients.tuning import Tuning, tune
 from varde_jax.stats.estimate import Estimate
 from varde_jax.study.design import sweep
+from varde_jax.study.extending import extend_study
 from varde_jax.study.results import Study, load_study
 from varde_jax.study.running import run_study
 
@@ -29,6 +30,7 @@ __all__ = [
     "chance",
     "decision",
     "expectation",
+    "extend_study",
     "gradient",
     "load_study",
     "mdp",

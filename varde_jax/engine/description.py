@@ -10,7 +10,7 @@ import numpy as np
 from varde_jax.core.printing import stated_fields
 from varde_jax.core.pytree import Pytree
 
-_SPELT_OUT = 256
+SPELT_OUT = 256
 """Arrays with more entries than this are described by a hash."""
 
 _HASHES = {"digest": "data", "hash": "entries"}
@@ -90,7 +90,7 @@ def _describe_array(value: Any) -> Any:
         rounded = np.ldexp(np.round(mantissa * 2**bits), exponent - bits)
     else:
         rounded = array.astype(np.int64)
-    if array.size > _SPELT_OUT or not np.isfinite(rounded).all():
+    if array.size > SPELT_OUT or not np.isfinite(rounded).all():
         return {"shape": list(array.shape), "hash": _hash(rounded.tobytes())}
     if array.dtype.kind == "f":
         return np.reshape([float(f"{entry:.12g}") for entry in array.ravel()], array.shape).tolist()

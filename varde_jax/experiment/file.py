@@ -47,8 +47,12 @@ _SETTINGS: dict[str, tuple[str, type | tuple[type, ...]]] = {
 }
 
 
-def read_experiment(path: Path) -> dict[str, Any]:
-    """The arguments of `run_study` that a file holds."""
+def read_experiment(path: Path, *, partial: bool = False) -> dict[str, Any]:
+    """The arguments of `run_study` that a file holds.
+
+    A `partial` file adds to a study, so it may lack anything. Its `budgets` are those that it states: each problem's
+    own, and under None those at the top.
+    """
     with _at(str(path)):
         try:
             settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -66,20 +70,24 @@ def read_experiment(path: Path) -> dict[str, Any]:
         if "metrics" in settings:
             with _at("[metrics]"):
                 settings["metrics"] = {name: load(function) for name, function in settings["metrics"].items()}
-        problems, methods, budgets = {}, {}, {}
-        for label, table in _tables(settings, "problems"):
+        problems, methods = {}, {}
+        budgets: dict[str | None, Any] = {None: settings.get("budgets")} if partial else {}
+        for label, table in _tables(settings, "problems", partial):
             with _at(f"[problems.{label}]"):
                 budgets[label] = table.pop("budgets", settings.get("budgets"))
                 problems[label], usual_budget = _problem(table, domain, path.parent)
+                if partial:
+                    continue
                 budgets[label] = usual_budget if budgets[label] is None else budgets[label]
                 if budgets[label] is None:
                     raise ValueError(
                         "budgets is missing: give it here, or at the top of the file for all problems"
                     )
-        for label, table in _tables(settings, "methods"):
+        for label, table in _tables(settings, "methods", partial):
             with _at(f"[methods.{label}]"):
                 known = constructors(_DOMAINS[domain], _DOMAINS[domain].Method)
                 methods[label] = _entry(table, known, ("as_run",) if domain == "bandit" else ())
+        budgets = {label: each for label, each in budgets.items() if each is not None}
         return settings | {"problems": problems, "methods": methods, "budgets": budgets}
 
 
@@ -91,8 +99,10 @@ def _at(place: str) -> Iterator[None]:
         raise ValueError(f"{place}: {error}") from error
 
 
-def _tables(settings: dict[str, Any], name: str) -> list[tuple[str, dict[str, Any]]]:
+def _tables(settings: dict[str, Any], name: str, optional: bool) -> list[tuple[str, dict[str, Any]]]:
     if not settings.get(name):
+        if optional:
+            return []
         raise ValueError(f"{name} is missing: add a table such as [{name}.NAME]")
     for label, table in settings[name].items():
         if not isinstance(table, dict):

@@ -20,6 +20,9 @@ Label = str | int | float | bool
 Labels = dict[str, Label]
 """Where a cell lies in its study: `problem` and its swept parameters, `method` and its, then `budget`."""
 
+Point = tuple[Labels, Any]
+"""A problem or a method, with its labels."""
+
 _FIGURES = ("mean", "stderr", "low", "high")
 _RESERVED = (
     *("problem", "method", "algorithm", "budget", "runs", "step", "metric", "baseline"),
@@ -109,16 +112,36 @@ def make_cells(
     """Every cell of a study, checked, in the order problem, budget, method."""
     problem_sweeps, method_sweeps = _as_sweeps("problems", problems), _as_sweeps("methods", methods)
     budgets = _budgets_by_problem(budgets, problem_sweeps)
-    count = sum(s.size * len(budgets[name]) for name, s in problem_sweeps.items())
-    count *= sum(each.size for each in method_sweeps.values())
-    if count > MOST_CELLS:
-        raise ValueError(f"a study may have at most {MOST_CELLS:,} cells, and this one has {count:,}")
+    places = sum(s.size * len(budgets[name]) for name, s in problem_sweeps.items())
+    _check_count(places * sum(each.size for each in method_sweeps.values()))
+    return cells_of(
+        [(point, budgets[point[0]["problem"]]) for point in points_of("problem", problems)],
+        points_of("method", methods),
+        seed=seed,
+        checkpoints=check_steps(checkpoints, max(map(max, budgets.values()))),
+        record=record,
+        metrics=metrics,
+        backend=backend,
+    )
+
+
+def cells_of(
+    problems: list[tuple[Point, list[int]]],
+    methods: list[Point],
+    *,
+    seed: int,
+    checkpoints: list[int],
+    record: Iterable[str],
+    metrics: Mapping[str, Callable[..., Any]] | None,
+    backend: str,
+) -> list[Cell]:
+    """The same from labelled problems, each with its budgets, and labelled methods."""
+    _check_count(sum(len(budgets) for _, budgets in problems) * len(methods))
     swept = [
-        {name for each in sweeps.values() for name in each.axes} for sweeps in (problem_sweeps, method_sweeps)
+        {name for labels, _ in points for name in labels} for points in ([p for p, _ in problems], methods)
     ]
     if shared := swept[0] & swept[1]:
         raise ValueError(f"{min(shared)!r} is swept in both a problem and a method: rename one with a lambda")
-    steps = check_steps(checkpoints, max(map(max, budgets.values())))
     record = checks.items("record", record)
     for name in metrics if isinstance(metrics, Mapping) else ():
         if (
@@ -134,11 +157,10 @@ def make_cells(
     checks.choice("backend", backend, NAMES)
 
     cells = []
-    method_points = _points("method", method_sweeps)
-    for place, problem in _points("problem", problem_sweeps):
-        for budget, (choice, method) in itertools.product(budgets[place["problem"]], method_points):
+    for (place, problem), budgets in problems:
+        for budget, (choice, method) in itertools.product(budgets, methods):
             labels = {**place, **choice, "budget": budget}
-            early = [step for step in steps if step < budget]
+            early = [step for step in checkpoints if step < budget]
             try:
                 job = make_job(
                     problem,
@@ -154,6 +176,36 @@ def make_cells(
                 raise ValueError(f"{name_of(labels)}: {error}") from error
             cells.append(Cell(labels, problem, method, job))
     return cells
+
+
+def points_of(kind: str, entries: Mapping[str, Any]) -> list[Point]:
+    """Each "problem" or "method" of a dict of them or of their sweeps."""
+    sweeps = _as_sweeps(f"{kind}s", entries)
+    return [({kind: label, **point}, made) for label, each in sweeps.items() for point, made in each.points()]
+
+
+def check_budgets(budgets: Any) -> list[int]:
+    """One budget or several, in rising order."""
+    values = checks.items("budgets", budgets, most=MOST_CELLS)
+    return sorted({checks.integer("each of budgets", value, low=1, high=MOST_STEPS) for value in values})
+
+
+def in_order(cells: list[tuple[Labels, Any]], stored: Iterable[Labels]) -> list[tuple[Labels, Any]]:
+    """Labelled cells by problem, budget and method. Problems and methods come as they were first `stored`."""
+    parts = (key_of(part) for labels in stored for part in parts_of(labels)[::2])
+    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(parts))}
+
+    def place(cell: tuple[Labels, Any]) -> tuple[int, int, int]:
+        problem, budget, method = parts_of(cell[0])
+        return ranks[key_of(problem)], budget, ranks[key_of(method)]
+
+    return sorted(cells, key=place)
+
+
+def methods_of(cells: Iterable[Labels], first: Iterable[Labels] = ()) -> list[Labels]:
+    """The labels of the cells' methods, each once, after those that come `first`."""
+    methods = (*first, *(split_labels(labels)[1] for labels in cells))
+    return list({key_of(method): method for method in methods}.values())
 
 
 def name_of(labels: Mapping[str, Label]) -> str:
@@ -203,8 +255,9 @@ def _as_sweeps(name: str, entries: Mapping[str, Any]) -> dict[str, Sweep]:
     return {label: entry if isinstance(entry, Sweep) else fixed(entry) for label, entry in entries.items()}
 
 
-def _points(kind: str, sweeps: dict[str, Sweep]) -> list[tuple[Labels, Any]]:
-    return [({kind: label, **point}, made) for label, each in sweeps.items() for point, made in each.points()]
+def _check_count(count: int) -> None:
+    if count > MOST_CELLS:
+        raise ValueError(f"a study may have at most {MOST_CELLS:,} cells, and this one has {count:,}")
 
 
 def _budgets_by_problem(budgets: Any, problems: Mapping[str, Any]) -> dict[str, list[int]]:
@@ -214,10 +267,7 @@ def _budgets_by_problem(budgets: Any, problems: Mapping[str, Any]) -> dict[str, 
     result = {}
     for label in {**by_problem, **problems}:
         checks.choice("each key of budgets", label, problems)
-        values = checks.items("budgets", by_problem.get(label, ()), most=MOST_CELLS)
-        if not values:
+        result[label] = check_budgets(by_problem.get(label, ()))
+        if not result[label]:
             raise ValueError(f"budgets has no budget for the problem {label!r}")
-        result[label] = sorted(
-            {checks.integer("each of budgets", value, low=1, high=MOST_STEPS) for value in values}
-        )
     return result

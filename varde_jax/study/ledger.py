@@ -3,7 +3,8 @@
 import os
 import time
 import warnings
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,10 +16,11 @@ from varde_jax.engine import processes
 from varde_jax.engine.driver import Resources, settled
 from varde_jax.engine.job import Job
 from varde_jax.engine.result import Result
-from varde_jax.study.design import Cell, key_of, name_of, split_labels
+from varde_jax.study.design import Cell, Labels, in_order, key_of, methods_of, name_of, split_labels
 from varde_jax.study.results import Study
-from varde_jax.study.settings import describe_study, refusal
+from varde_jax.study.settings import describe_study, exact_study, refusal
 from varde_jax.study.storage import Folder
+from varde_jax.study.target import Target
 from varde_jax.study.witness import Witness, has_changed, witness_of
 
 SAVE_SECONDS = 5.0
@@ -26,14 +28,24 @@ SAVE_SECONDS = 5.0
 
 
 class Ledger:
-    """Each cell's result so far. Only the first process writes, and only if there is a folder."""
+    """Each cell's result so far. Only the first process writes, and only if there is a folder.
+
+    Attributes:
+        kept: The labels and results of the stored cells that are not among `cells`, and stay as they are.
+    """
 
     def __init__(
         self, cells: list[Cell], launch: dict[str, Any], redo: Collection[str], resources: Resources
     ) -> None:
         self.cells = cells
         self.results = list(map(_no_result, cells))
-        self._manifest: dict[str, Any] = {"launches": [launch]}
+        self.kept: list[tuple[Labels, Result]] = []
+        self._missing: list[Labels] = []
+        self._keep = False
+        self._manifest: dict[str, Any] = {
+            "launches": [launch],
+            "methods": methods_of(c.labels for c in cells),
+        }
         self._writer: Folder | None = None
         self._files = list(range(len(cells)))
         self._unsaved: set[int] = set()
@@ -46,11 +58,13 @@ class Ledger:
         self._saved_at = time.monotonic()
 
     @contextmanager
-    def stored_in(self, path: str | os.PathLike[str] | None) -> Iterator[None]:
+    def stored_in(self, path: str | os.PathLike[str] | None, *, keep: bool = False) -> Iterator[None]:
         """Resume from a folder, and save to it on the way and at the end, however that comes.
 
-        A call that fails before it has played a run leaves the stored results as they were.
+        A call that fails before it has played a run leaves the stored results as they were. A stored cell that
+        is not given is refused, unless it is to `keep`.
         """
+        self._keep = keep
         with ExitStack() as stack:
             if jax.process_count() > 1:
                 processes.require_same("study and folder", (describe_study(self.cells), path is None))
@@ -71,6 +85,13 @@ class Ledger:
             if self._outdated and not self._announced:
                 self._save()
 
+    def aim(self, target: Target) -> Target:
+        """The target that this launch goes on to, which is recorded with it."""
+        *earlier, launch = self._manifest["launches"]
+        target = target.after(earlier[-1]) if earlier else target
+        launch["forecast"] = target.forecast
+        return target
+
     def begin(self, index: int) -> tuple[Job, Result]:
         """The job that adds runs to a cell, and the result to add them to. It takes the witness of that code."""
         if self._is_stored and index not in self._witnessed:
@@ -86,10 +107,21 @@ class Ledger:
             self._save()
 
     def study(self) -> Study:
-        """The results so far."""
+        """The results so far, of the cells that have runs."""
         launches = self._manifest["launches"]
-        cells = tuple((cell.labels, result) for cell, result in zip(self.cells, self.results, strict=True))
-        return Study(cells, tuple(launches if self._announced else launches[:-1]))
+        cells = [(cell.labels, r) for cell, r in zip(self.cells, self.results, strict=True) if r.runs]
+        if self._keep:
+            cells = in_order(cells + self.kept, filter(None, self._manifest["cells"]))
+        launches = launches if self._announced else launches[:-1]
+        return Study(tuple(cells), tuple(launches), tuple(self._missing), tuple(self._manifest["methods"]))
+
+    def most_runs(self) -> Callable[[Labels], int]:
+        """For a cell's labels, the most runs that any method now has on its problem and budget."""
+        most: dict[Any, int] = defaultdict(int)
+        for labels, result in self.study():
+            place = key_of(split_labels(labels)[0])
+            most[place] = max(most[place], result.runs)
+        return lambda labels: most[key_of(split_labels(labels)[0])]
 
     def _resume(self, folder: Folder, stack: ExitStack) -> None:
         if jax.process_index() == 0:
@@ -97,8 +129,11 @@ class Ledger:
             self._writer = folder
         labels = [cell.labels for cell in self.cells]
         self._manifest, self._outdated = folder.begin(
-            describe_study(self.cells), labels, self._manifest["launches"][0], self._redo
+            describe_study(self.cells), labels, self._manifest["launches"][0], self._redo, self._keep
         )
+        exact = self._manifest["exact"]
+        for kind, given in exact_study(self.cells).items():
+            exact[kind] = {name: each for name, each in (exact.get(kind, {}) | given).items() if each}
         # The same study may list its cells in another order.
         files = {key_of(stored): index for index, stored in enumerate(self._manifest["cells"]) if stored}
         self._files = [files[key_of(each)] for each in labels]
@@ -106,6 +141,12 @@ class Ledger:
             if file not in self._outdated:
                 result, self._witnesses[index] = folder.read_cell(file, labels[index])
                 self.results[index] = result or self.results[index]
+        for file in sorted({*files.values()} - {*self._files}):
+            stored = self._manifest["cells"][file]
+            if (result := folder.read_cell(file, stored)[0]) is None:
+                self._missing.append(stored)
+            else:
+                self.kept.append((stored, result))
         self._is_stored = True
 
     def _set_aside_changed(self, path: str | os.PathLike[str]) -> None:

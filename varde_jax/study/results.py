@@ -2,15 +2,15 @@
 
 import math
 import os
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from varde_jax.core import checks
 from varde_jax.engine.result import Result
-from varde_jax.study.design import Label, Labels, key_of, name_of, parts_of
+from varde_jax.study.design import Label, Labels, in_order, methods_of, name_of
 from varde_jax.study.storage import Folder
-from varde_jax.study.target import make_target
+from varde_jax.study.target import target_of
 
 if TYPE_CHECKING:  # they take most of a second to import
     import pandas
@@ -34,6 +34,7 @@ class Study:
     _cells: tuple[tuple[Labels, Result], ...]
     launches: tuple[dict[str, Any], ...] = ()
     missing: tuple[Labels, ...] = ()
+    _lineup: tuple[Labels, ...] = ()
 
     def __iter__(self) -> Iterator[tuple[Labels, Result]]:
         return iter(self._cells)
@@ -60,7 +61,7 @@ class Study:
     @property
     def finished(self) -> bool:
         """Whether every cell has the runs, or the width, that the latest launch asked for."""
-        target = make_target(*(self.launches[-1][key] for key in ("runs", "width", "relative", "metric")))
+        target = target_of(self.launches[-1])
         return not self.missing and all(target.is_met(result) for _, result in self)
 
     def select(self, **wanted: Label | list[Label]) -> "Study":
@@ -73,7 +74,19 @@ class Study:
             known = dimensions[checks.choice("each label", name, dimensions)]
             kept = [_find(name, value, known) for value in checks.items(name, values)]
             cells = tuple(cell for cell in cells if cell[0].get(name, kept[0]) in kept)
-        return Study(cells, self.launches)
+        return part_of(self, cells)
+
+    def styled(self, methods: Iterable[str]) -> "Study":
+        """The same study, in whose figures these methods have the first looks: colour, marker and dashes.
+
+        Give several studies one list, and a method looks the same in all. It may name methods that this study lacks.
+        A swept method is named as in a table, such as `"VarDE, temperature=0.1"`.
+        """
+        names, known = checks.items("methods", methods), {name_of(each): each for each in lineup(self)}
+        if not all(isinstance(name, str) for name in names) or not known.keys() & set(names):
+            raise ValueError(f"methods must be names, with one or more of {list(known)[:20]}, got {names!r}")
+        first = (known.get(name, {"method": name}) for name in names)
+        return replace(self, _lineup=tuple(methods_of((), (*first, *known.values()))))
 
     def result(self, **labels: Label) -> Result:
         """The one cell with the given labels. Those that have one value in the study may be left out."""
@@ -128,19 +141,23 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
         for index, labels in enumerate(manifest["cells"])
         if labels
     ]
-    # Cells that were added later take their places, in the order problem, budget, method.
-    parts = (key for labels, _ in cells for key in _keys(labels))
-    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(parts))}
-
-    def place(labels: Labels) -> tuple[Any, ...]:
-        problem, method = _keys(labels)
-        return ranks[problem], labels["budget"], ranks[method]
-
-    cells.sort(key=lambda cell: place(cell[0]))
-    missing = tuple(labels for labels, result in cells if result is None)
+    cells = in_order(cells, [labels for labels, _ in cells])  # those that were added later take their places
     return Study(
-        tuple((labels, r) for labels, r in cells if r is not None), tuple(manifest["launches"]), missing
+        tuple((labels, result) for labels, result in cells if result is not None),
+        tuple(manifest["launches"]),
+        tuple(labels for labels, result in cells if result is None),
+        tuple(manifest["methods"]),
     )
+
+
+def part_of(study: Study, cells: Iterable[tuple[Labels, Result]]) -> Study:
+    """Some cells of a study, whose methods keep their looks."""
+    return Study(tuple(cells), study.launches, (), tuple(lineup(study)))
+
+
+def lineup(study: Study) -> list[Labels]:
+    """Every method of the whole study, in the order that gives each its look in a figure."""
+    return methods_of((labels for labels, _ in study), study._lineup)
 
 
 def names_apart(study: Study, *, ignoring: tuple[str, ...] = ()) -> list[str]:
@@ -174,12 +191,6 @@ def rows(study: Study) -> list[dict[str, Any]]:
         return usual | ({"cut_short": estimate.cut_short} | quantiles if has_times else {})
 
     return [row(*entry) for entry in entries(study)]
-
-
-def _keys(labels: Labels) -> tuple[Any, Any]:
-    """The keys of a cell's problem and of its method."""
-    problem, _, method = parts_of(labels)
-    return key_of(problem), key_of(method)
 
 
 def _find(name: str, value: Label, known: list[Label]) -> Label:

@@ -59,6 +59,7 @@ def run_study(
         checkpoints: Earlier steps at which to measure too. Each cell takes those below its budget.
         out: A folder in which to store the results as they come. The same call resumes from it, and a call
             for more runs, a smaller width, or further problems, methods or budgets adds only what is needed.
+            `extend_study` does so without the stored ones being given again.
         redo: The labels of methods that may have changed or gone since their results were stored in `out`. If
             one has, those results are deleted. Otherwise such a change is refused. A problem whose own code has
             changed may be named too.
@@ -82,42 +83,54 @@ def run_study(
         metrics=metrics,
         backend=backend,
     )
+    ledger = open_ledger(cells, target, checks.items("redo", redo), resources)
+    with ledger.stored_in(out):
+        play(ledger, target, resources, progress, out)
+    return concluded(ledger, target)
+
+
+def open_ledger(cells: list[Cell], target: Target, redo: list[str], resources: Resources) -> Ledger:
+    """The ledger of a new launch, once its cells are seen to suit its target."""
     _check_cells(cells, target, resources)
     used = resources.used()
     launch = {
-        "runs": runs and target.runs,
+        "runs": target.asked,
         "width": target.width,
         "relative": target.relative,
-        "metric": metric,
+        "metric": target.metric,
     }
     launch |= {"device": used[0].device_kind, "devices": len(used), "processes": jax.process_count()}
+    return Ledger(cells, launch, redo, resources)
 
-    ledger = Ledger(cells, launch, checks.items("redo", redo), resources)
-    with ledger.stored_in(out):
-        if (stored := max(result.runs for result in ledger.results)) > target.runs:
-            raise ValueError(
-                f"runs must be at least the {stored:,} that {out} already holds, got {target.runs:,}"
-            )
-        _play(ledger, target, resources, progress)
+
+def concluded(ledger: Ledger, target: Target) -> Study:
+    """The study, with a warning of what fell short."""
+    cells = ledger.cells
     if target.width is not None and (
         wide := [i for i, r in enumerate(ledger.results) if target.excess(r) > 1]
     ):
         warnings.warn(
             f"{len(wide):,} of {len(cells):,} intervals are still wider than asked after {target.runs:,} runs, "
             f"such as that of {name_of(cells[wide[0]].labels)}",
-            stacklevel=2,
+            stacklevel=4,
         )
     if cut := [index for index, result in enumerate(ledger.results) if shortfall(result)]:
         more = f" (and in {len(cut) - 1:,} more cells)" * (len(cut) > 1)
         warnings.warn(
             f"in {name_of(cells[cut[0]].labels)}{more}, {shortfall(ledger.results[cut[0]])}",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     return ledger.study()
 
 
-def _play(ledger: Ledger, target: Target, resources: Resources, progress: bool) -> None:
+def play(ledger: Ledger, target: Target, resources: Resources, progress: bool, out: Any) -> None:
+    """Add runs to the ledger's cells until they meet the target."""
+    if (stored := max((result.runs for _, result in ledger.study()), default=0)) > target.runs:
+        raise ValueError(
+            f"runs must be at least the {stored:,} that {out} already holds, got {target.runs:,}"
+        )
+    target, most_runs = ledger.aim(target), ledger.most_runs()
     cells, results, looks = ledger.cells, ledger.results, target.looks()
     # The methods of one problem and budget get the same runs, so that they can be paired.
     groups = [
@@ -135,11 +148,11 @@ def _play(ledger: Ledger, target: Target, resources: Resources, progress: bool) 
     with progress_bar(later, progress, unit=" steps", unit_scale=True) as bar:
         for group in groups:
             later -= steps_left(group, looks[0])
-            resumed = max(results[index].runs for index in group)
+            resumed = most_runs(cells[group[0]].labels)
             for runs in (look for look in looks if look >= resumed):
                 for index in group:
                     _play_cell(ledger, index, runs, resources, bar)
-                if target.width is None or (excess := max(target.excess(results[i]) for i in group)) <= 1:
+                if target.width is None or (excess := max(target.need(results[i]) for i in group)) <= 1:
                     break
                 bar.total = bar.n + later + steps_left(group, min(runs * excess**2 * 1.26, target.runs))
 

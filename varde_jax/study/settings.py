@@ -10,6 +10,7 @@ import jax
 from varde_jax.engine.description import describe, differences
 from varde_jax.engine.own_metrics import Measured
 from varde_jax.study.design import Cell, Labels, key_of, name_of, parts_of, split_labels
+from varde_jax.study.rebuilding import exact_numbers
 
 REVISION = 1
 """Raise this when a release changes what a seed gives, so that old and new runs are never summed together."""
@@ -41,6 +42,25 @@ def describe_study(cells: list[Cell]) -> dict[str, Any]:
     } | ({"metrics": own} if own else {})
 
 
+def exact_study(cells: list[Cell]) -> dict[str, dict[str, Any]]:
+    """The `exact_numbers` of each problem and method, by name."""
+    problems = {name_of(parts_of(cell.labels)[0]): cell.problem for cell in cells}
+    methods = {name_of(parts_of(cell.labels)[2]): cell.method for cell in cells}
+    return {
+        kind: {name: exact_numbers(each) for name, each in entries.items()}
+        for kind, entries in (("problems", problems), ("methods", methods))
+    }
+
+
+def joined(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The settings of a stored study to which the cells described by `given` are added."""
+    return (
+        given
+        | {kind: stored[kind] | given[kind] for kind in ("problems", "methods", "budgets")}
+        | {name: sorted({*stored[name], *given[name]}) for name in ("checkpoints", "record")}
+    )
+
+
 def method_changed(stored: dict[str, Any], given: dict[str, Any], cell: Labels) -> bool:
     """Whether the method of a stored cell is now another, or is gone."""
     name = name_of(split_labels(cell)[1])
@@ -55,9 +75,8 @@ def require_unchanged(
         f"{name_of(labels)} is stored but not given" for labels in played if key_of(labels) not in kept
     ]
     if found:
-        raise refusal(
-            folder, found, {str(each["method"]) for each in played if method_changed(stored, given, each)}
-        )
+        changed = {str(each["method"]) for each in played if method_changed(stored, given, each)}
+        raise refusal(folder, found, changed)
 
 
 def refusal(folder: Any, found: list[str], redoable: set[str]) -> ValueError:
@@ -65,9 +84,11 @@ def refusal(folder: Any, found: list[str], redoable: set[str]) -> ValueError:
     more = f", and {len(found) - 3} more" if len(found) > 3 else ""
     methods = sorted(redoable)
     redo = f"replace those results with --redo {shlex.join(methods)} (in Python, redo={methods}), "
+    is_partial = all(each.endswith("is stored but not given") for each in found)
+    add = "add to the study with --add (in Python, extend_study), " * is_partial
     return ValueError(
         f"{folder} holds a study with other settings: {'; '.join(found[:3])}{more}. Restore them, "
-        f"{redo if methods else ''}or use another folder"
+        f"{add}{redo if methods else ''}or use another folder"
     )
 
 

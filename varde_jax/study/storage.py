@@ -22,8 +22,8 @@ from varde_jax.core.version import VERSION
 from varde_jax.engine.result import Result
 from varde_jax.stats.frequencies import Frequencies
 from varde_jax.stats.tally import Sums, Tally
-from varde_jax.study.design import Labels, key_of
-from varde_jax.study.settings import method_changed, require_unchanged
+from varde_jax.study.design import Labels, key_of, methods_of
+from varde_jax.study.settings import joined, method_changed, require_unchanged
 
 FORMAT = 2
 _SUMS = (*Sums._fields, "groups")
@@ -50,21 +50,36 @@ class Folder:
             yield
 
     def begin(
-        self, settings: dict[str, Any], cells: list[Labels], launch: dict[str, Any], redo: Collection[str]
+        self,
+        settings: dict[str, Any],
+        cells: list[Labels],
+        launch: dict[str, Any],
+        redo: Collection[str],
+        keep: bool,
     ) -> tuple[dict[str, Any], list[int]]:
         """The manifest for a launch of this study, not yet written, and the numbers of the cells to `discard`.
 
         Those are the cells that it no longer has, and those of the methods in `redo` that have changed. New
         cells are numbered after the old. A study that conflicts with the other stored results is refused.
+        With `keep`, the stored cells that are not among `cells` stay.
         """
         if self._manifest.exists():
             manifest = self.read_manifest()
         elif any(self.path.glob("cells/*.npz")):
             raise ValueError(f"{self.path} has results but no study.json to say whose: use another folder")
         else:
-            manifest = {"format": FORMAT, "settings": settings, "cells": [], "launches": []}
+            manifest = {
+                "format": FORMAT,
+                "settings": settings,
+                "cells": [],
+                "methods": [],
+                "exact": {},
+                "launches": [],
+            }
         old = {index: labels for index, labels in enumerate(manifest["cells"]) if labels is not None}
         held, given = set(map(key_of, old.values())), set(map(key_of, cells))
+        if keep:
+            settings, given = joined(manifest["settings"], settings), given | held
         gone = {index for index, labels in old.items() if key_of(labels) not in given}
         redone = {
             index
@@ -75,7 +90,11 @@ class Folder:
         require_unchanged(self.path, manifest["settings"], settings, played, given)
         manifest["cells"] = [None if index in gone else each for index, each in enumerate(manifest["cells"])]
         manifest["cells"] += [labels for labels in cells if key_of(labels) not in held]
-        manifest |= {"format": FORMAT, "settings": settings}
+        manifest |= {
+            "format": FORMAT,
+            "settings": settings,
+            "methods": methods_of(cells, manifest["methods"]),
+        }
         versions = {"varde-jax": VERSION} | {name: version(name) for name in ("jax", "jaxlib", "numpy")}
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         manifest["launches"].append(
@@ -88,14 +107,16 @@ class Folder:
         self._cell(index).unlink(missing_ok=True)
 
     def read_manifest(self) -> dict[str, Any]:
-        """The settings, the cells' labels and the launches."""
+        """The settings, the labels of the cells and of every method that it has had, and the launches."""
         if not self._manifest.exists():
             raise ValueError(f"{self.path} holds no study: it has no study.json")
         with _reading(self._manifest, "restore it from a copy"):
             manifest = json.loads(self._manifest.read_bytes())
             stored = int(manifest["format"])
             if stored <= FORMAT:
-                return {key: manifest[key] for key in ("format", "settings", "cells", "launches")}
+                methods = methods_of(filter(None, manifest["cells"]), manifest.get("methods", ()))
+                known = {key: manifest[key] for key in ("format", "settings", "cells", "launches")}
+                return known | {"methods": methods, "exact": manifest.get("exact", {})}
         raise ValueError(
             f"{self.path} is in format {stored}, and this version reads up to {FORMAT}: upgrade varde-jax"
         )

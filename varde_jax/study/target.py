@@ -1,23 +1,43 @@
 """When a study has enough runs."""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from varde_jax.core import checks
 from varde_jax.engine.job import MOST_RUNS
 from varde_jax.engine.result import Result
+from varde_jax.stats.precision import forecast_width
 
 _MOST_RUNS_FOR_A_WIDTH = 10**9
 
 
 @dataclass(frozen=True)
 class Target:
-    """When a group of cells has enough runs: at `runs`, or sooner if its intervals are within `width`."""
+    """When a group of cells has enough runs: at `runs`, or sooner if its intervals are within `width`.
+
+    Attributes:
+        forecast: Whether a quarter of the runs must foretell that width too, which keeps the intervals' coverage.
+            Launches that were stored without this key did not ask it.
+    """
 
     runs: int
     width: float | None
     relative: bool
     metric: str | None
+    forecast: bool = True
+
+    @property
+    def asked(self) -> int | None:
+        """`runs`, unless it is only the default limit for a width."""
+        return None if self.width is not None and self.runs == _MOST_RUNS_FOR_A_WIDTH else self.runs
+
+    def after(self, launch: Mapping[str, Any]) -> "Target":
+        """This target, by the rule of an earlier launch for the same width, so that it ends as that would."""
+        earlier = target_of(launch)
+        is_same = self.width is not None and replace(earlier, runs=self.runs, forecast=self.forecast) == self
+        return replace(self, forecast=earlier.forecast) if is_same else self
 
     def looks(self) -> list[int]:
         """The run counts at which to look at the intervals: from 1,024, three to a doubling.
@@ -36,9 +56,24 @@ class Target:
         allowed = self.width * (abs(estimate.mean) if self.relative else 1)
         return (estimate.high - estimate.low) / max(allowed, 1e-100)
 
+    def need(self, result: Result) -> float:
+        """The `excess`, or that of the forecast if it is larger. A cell may stop where this is at most 1."""
+        assert self.width is not None
+        name = self.metric or result.metrics[0]
+        if not self.forecast:
+            return self.excess(result)
+        foretold = forecast_width(result._tally(name), result._metrics[name], relative=self.relative)
+        return max(self.excess(result), min(foretold / self.width, 1e100))
+
     def is_met(self, result: Result) -> bool:
         """Whether a cell needs no more runs for its own sake."""
-        return result.runs >= self.runs or (self.width is not None and self.excess(result) <= 1)
+        return result.runs >= self.runs or (self.width is not None and self.need(result) <= 1)
+
+
+def target_of(launch: Mapping[str, Any]) -> Target:
+    """The target of a stored launch."""
+    target = make_target(*(launch[key] for key in ("runs", "width", "relative", "metric")))
+    return replace(target, forecast=launch.get("forecast", False))
 
 
 def make_target(runs: int | None, width: float | None, relative: bool, metric: str | None) -> Target:

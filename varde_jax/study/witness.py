@@ -51,7 +51,15 @@ def has_changed(cell: Cell, result: Result, witness: Witness | None, resources: 
             (before, size), (now, _) = witness["outcomes"][name], outcomes[name]
             if not np.allclose(now, before, rtol=0, atol=_ROUNDING * size):
                 return True
-    return not _replays(cell, result, resources)
+    affordable = max(REPLAYED_STEPS / result.budget, REPLAYED_SHARE * result.runs)
+    if 0 < (count := replayed(cell, result, resources, affordable)) < result.runs:
+        warnings.warn(
+            f"the code of {name_of(cell.labels)} is not traced as it was, but {count:,} of its "
+            f"{result.runs:,} stored runs were played again and gave the same outcomes, so the study goes on. "
+            "If you changed what it does in rarer runs, use another folder",
+            stacklevel=2,
+        )
+    return not count
 
 
 def _program(job: Job) -> str:
@@ -80,9 +88,12 @@ def _outcomes(job: Job, resources: Resources) -> dict[str, Any]:
     return outcomes
 
 
-def _replays(cell: Cell, result: Result, resources: Resources) -> bool:
-    """Whether stored runs give their stored sums again. Run i is in the sum of group i mod `GROUPS`."""
-    affordable = max(REPLAYED_STEPS / result.budget, REPLAYED_SHARE * result.runs, WITNESSES)
+def replayed(cell: Cell, result: Result, resources: Resources, affordable: float) -> int:
+    """Play about so many stored runs again, and return their number if they give their stored sums, or else 0.
+
+    Run i is in the sum of group i mod `GROUPS`.
+    """
+    affordable = max(affordable, WITNESSES)
     groups = min(math.ceil(min(result.runs, GROUPS) * affordable / result.runs), GROUPS)
     indices = np.add.outer(np.arange(0, result.runs, GROUPS), np.arange(groups)).ravel()
     indices = indices[indices < result.runs]
@@ -99,16 +110,9 @@ def _replays(cell: Cell, result: Result, resources: Resources) -> bool:
         done += values.shape[1]
     rounding = _ROUNDING * sizes.max(axis=1, keepdims=True) * math.sqrt(len(indices) / groups)
     if (np.abs(sums - list(stored.values())) > rounding).any():
-        return False
+        return 0
     if len(indices) == result.runs:  # then every mean at every checkpoint is known again
         pairs = ((tally.mean, again._tallies[name].mean) for name, tally in result._tallies.items())
-        return all(
-            np.allclose(now, before, rtol=0, atol=_ROUNDING * abs(before).max()) for before, now in pairs
-        )
-    warnings.warn(
-        f"the code of {name_of(cell.labels)} is not traced as it was, but {len(indices):,} of its "
-        f"{result.runs:,} stored runs were played again and gave the same outcomes, so the study goes on. "
-        "If you changed what it does in rarer runs, use another folder",
-        stacklevel=2,
-    )
-    return True
+        if not all(np.allclose(now, old, rtol=0, atol=_ROUNDING * abs(old).max()) for old, now in pairs):
+            return 0
+    return len(indices)

@@ -1,0 +1,28 @@
+"""An experiment file that adds to a stored study."""
+
+from pathlib import Path
+from typing import Any
+
+from varde_jax.experiment.file import read_experiment
+from varde_jax.study.storage import Folder
+
+
+def read_addition(path: Path, folder: Path) -> dict[str, Any]:
+    """The arguments of `extend_study` that a file holds. What it says of the folder's own settings must be true."""
+    manifest, arguments = Folder(folder).read_manifest(), read_experiment(path, partial=True)
+    settings, cells = manifest["settings"], [labels for labels in manifest["cells"] if labels]
+    longest = max(labels["budget"] for labels in cells)
+    stated = {name: arguments.pop(name, settings[name]) for name in ("seed", "checkpoints", "record")}
+    stated["checkpoints"] = [step for step in stated["checkpoints"] if step != longest]
+    for name, value in stated.items():
+        if value != settings[name] and (
+            name == "seed" or set(map(str, value)) != set(map(str, settings[name]))
+        ):
+            raise ValueError(
+                f"{path}: {name} is {settings[name]} in {folder}, and --add cannot change it: leave it out"
+            )
+    budgets = arguments["budgets"]
+    if None in budgets:
+        usual = budgets.pop(None)
+        arguments["budgets"] = {labels["problem"]: usual for labels in cells} | budgets
+    return arguments

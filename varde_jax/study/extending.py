@@ -1,0 +1,189 @@
+"""`extend_study`: add to a stored study, given only what is new."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from varde_jax.core import checks, tracing
+from varde_jax.engine.driver import Resources
+from varde_jax.study import running
+from varde_jax.study.design import (
+    Labels,
+    Point,
+    cells_of,
+    check_budgets,
+    key_of,
+    name_of,
+    parts_of,
+    points_of,
+)
+from varde_jax.study.ledger import Ledger
+from varde_jax.study.rebuilding import rebuilt
+from varde_jax.study.results import Study
+from varde_jax.study.storage import Folder
+from varde_jax.study.target import Target, make_target, target_of
+from varde_jax.study.witness import replayed
+
+_TRIED_STEPS = 2**20
+"""What is rebuilt plays about this many stored steps again."""
+
+
+@tracing.unchanging()
+def extend_study(
+    folder: str | os.PathLike[str],
+    *,
+    methods: Mapping[str, Any] | None = None,
+    problems: Mapping[str, Any] | None = None,
+    budgets: int | Iterable[int] | Mapping[str, int | Iterable[int]] | None = None,
+    runs: int | None = None,
+    width: float | None = None,
+    relative: bool = False,
+    metric: str | None = None,
+    metrics: Mapping[str, Callable[..., Any]] | None = None,
+    redo: Iterable[str] = (),
+    backend: str = "auto",
+    chunk_size: int | None = None,
+    workers: int | None = None,
+    devices: Iterable[Any] | None = None,
+    progress: bool = True,
+) -> Study:
+    """Add methods, problems, budgets or runs to a stored study, play only what is new, and return the whole study.
+
+    The seed, the checkpoints and the recorded metrics are the folder's. So are the library's own problems and
+    methods. Your own code, and a problem with an array of more than 256 entries, must be given again if a new
+    cell needs it. Arguments not described here are as in `run_study`.
+
+    Args:
+        folder: The `out` of `run_study`.
+        methods: Methods to add, by label. A `sweep` under a stored label adds its values.
+        problems: Problems to add. Each gets the study's budgets, unless `budgets` is a dict that names it.
+        budgets: Budgets to add to all problems, or a dict of them by problem.
+        runs: With neither this nor `width`, the study keeps its latest target.
+        metrics: The study's own metrics again, if it has any.
+    """
+    manifest = Folder(folder).read_manifest()
+    settings, stored = manifest["settings"], [labels for labels in manifest["cells"] if labels]
+    target = target_of(manifest["launches"][-1])
+    if is_raised := (runs, width, relative, metric) != (None, None, False, None):
+        target = make_target(runs, width, relative, metric)
+    if settings.get("metrics") and not metrics:
+        raise ValueError(f"{folder} has metrics of your own: give {', '.join(settings['metrics'])} again")
+    resources, redo = Resources.checked(chunk_size, workers, devices), checks.items("redo", redo)
+
+    places, remade = _points("problem", problems, [parts_of(each)[0] for each in stored], manifest)
+    choices, also = _points("method", methods, [parts_of(each)[2] for each in stored], manifest)
+    grid = list(zip(places, _budgets(budgets, [place for place, _ in places], stored), strict=True))
+    held = set(map(key_of, stored))
+    for (place, problem), own in grid:
+        for choice, method in choices:
+            for cell in ({**place, **choice, "budget": budget} for budget in own):
+                is_needed = key_of(cell) not in held or cell["method"] in redo or cell["problem"] in redo
+                if is_needed and (problem is None or method is None):
+                    raise _not_stored(folder, cell, place if problem is None else choice)
+    cells = cells_of(
+        [(point, own) for point, own in grid if point[1] is not None],
+        [point for point in choices if point[1] is not None],
+        seed=settings["seed"],
+        checkpoints=settings["checkpoints"],
+        record=settings["record"],
+        metrics=metrics,
+        backend=backend,
+    )
+    if not cells:
+        raise _not_stored(
+            folder, stored[0], next(labels for labels, made in places + choices if made is None)
+        )
+
+    ledger = running.open_ledger(cells, target, redo, resources)
+    with ledger.stored_in(folder, keep=True):
+        for labels, result in ledger.kept if is_raised else ():
+            if not target.is_met(result):
+                place, _, choice = parts_of(labels)
+                raise _not_stored(folder, labels, place if (place, None) in places else choice)
+        _try_on_stored_runs(ledger, remade | also, target, resources)
+        running.play(ledger, target, resources, progress, folder)
+    _warn_of_unpaired(ledger)
+    return running.concluded(ledger, target)
+
+
+def _points(
+    kind: str, given: Mapping[str, Any] | None, stored: list[Labels], manifest: dict[str, Any]
+) -> tuple[list[Point], set[Any]]:
+    """The stored and the new problems or methods, each None if it is not to be had; and the keys of the rebuilt."""
+    new = {key_of(labels): (labels, made) for labels, made in (points_of(kind, given) if given else ())}
+    old = {key_of(labels): labels for labels in stored}
+    described, exact = manifest["settings"][f"{kind}s"], manifest["exact"].get(f"{kind}s", {})
+    points = {
+        key: new.get(key) or (labels, rebuilt(described[name := name_of(labels)], exact.get(name)))
+        for key, labels in old.items()
+    }
+    return list((points | new).values()), old.keys() - new.keys()
+
+
+def _budgets(given: Any, places: list[Labels], stored: list[Labels]) -> list[list[int]]:
+    """The budgets of each problem, old and new."""
+    labels = dict.fromkeys(str(place["problem"]) for place in places)
+    if isinstance(given, Mapping):
+        named = {checks.choice("each key of budgets", n, labels): check_budgets(v) for n, v in given.items()}
+    else:
+        named = {} if given is None else dict.fromkeys(labels, check_budgets(given))
+    old: dict[str, set[int]] = {}
+    for each in stored:
+        old.setdefault(str(each["problem"]), set()).add(int(each["budget"]))
+    usual = set(map(frozenset, old.values()))
+    for label in labels:
+        if label not in named and label not in old and len(usual) > 1:
+            raise ValueError(f"the stored problems differ in their budgets, so give budgets for {label!r}")
+        if label not in old and len(usual) == 1 and not (isinstance(given, Mapping) and label in named):
+            old[label] = set(*usual)
+    return [sorted({*old.get(n := str(place["problem"]), ()), *named.get(n, ())}) for place in places]
+
+
+def _try_on_stored_runs(ledger: Ledger, remade: set[Any], target: Target, resources: Resources) -> None:
+    """Refuse unless each stored problem and method that may be played is seen to be what it was.
+
+    The ledger has tried a user's code in every cell that it could make. What was rebuilt is tried here.
+    """
+    pairs = list(zip(ledger.cells, ledger.results, strict=True))
+    played = sorted((pair for pair in pairs if pair[1].runs), key=lambda pair: pair[1].budget)
+    has_runs = {key_of(part) for labels, _ in ledger.study() for part in parts_of(labels)[::2]}
+    doubtful = {
+        key_of(part): part
+        for cell, result in pairs
+        if target.width is not None or result.runs < target.runs
+        for part, made in zip(parts_of(cell.labels)[::2], (cell.problem, cell.method), strict=True)
+        if key_of(part) in remade or (key_of(part) in has_runs and not tracing.is_ours(made))
+    }
+    for cell, result in played:
+        tried = {key for part in parts_of(cell.labels)[::2] if doubtful.pop(key := key_of(part), None)}
+        if tried & remade and not replayed(cell, result, resources, _TRIED_STEPS / result.budget):
+            raise ValueError(
+                f"{name_of(cell.labels)} gives other outcomes than the stored ones when it is rebuilt from "
+                "study.json: give that problem and that method again"
+            )
+    for key, part in doubtful.items():
+        if key not in has_runs:
+            raise ValueError(f"{name_of(part)} has no stored runs to be checked against: give it again")
+        raise ValueError(
+            f"{name_of(part)} cannot be checked against its stored runs, since none of its cells can be rebuilt: "
+            f"give one of the stored {'methods' if 'problem' in part else 'problems'} again too"
+        )
+
+
+def _not_stored(folder: Any, cell: Labels, part: Labels) -> ValueError:
+    kind = "problem" if "problem" in part else "method"
+    return ValueError(
+        f"the cell {name_of(cell)} needs the {kind} {name_of(part)}, which {folder} does not hold, as it has your "
+        f"own code or a large array: give it again in {kind}s"
+    )
+
+
+def _warn_of_unpaired(ledger: Ledger) -> None:
+    most = ledger.most_runs()
+    if behind := [labels for labels, result in ledger.kept if result.runs < most(labels)]:
+        warnings.warn(
+            f"{len(behind):,} cells, such as {name_of(behind[0])}, now have fewer runs than the others of their "
+            "problem, so they are not paired with those: give their method again to bring them level",
+            stacklevel=4,
+        )
