@@ -19,6 +19,8 @@ from varde_jax.bandit.stopping.characteristic import CharacteristicTime
 from varde_jax.cli.main import make_parser
 from varde_jax.mdp.problems import mdp as problems
 from varde_jax.mdp.solvers import allocation, solution
+from varde_jax.report.exhibit import Exhibit
+from varde_jax.report.ranks import Ranks
 from varde_jax.tree.problems import tabular as known_model
 
 PINNED = Path(__file__).with_name("public_names.txt")
@@ -34,6 +36,8 @@ RETURNED = {
     "Allocation": allocation.Allocation,
     "MDP's Solution": solution.Solution,
     "Tabular's Solution": known_model.Solution,
+    "Exhibit": Exhibit,
+    "Ranks": Ranks,
 }
 PROBLEMS = {
     replay.Replay: ("names", "means"),

@@ -6,9 +6,10 @@ from typing import Any
 
 import jax
 
-from varde_jax.cli import common
+from varde_jax.cli import common, report
+from varde_jax.experiment.addition import read_addition
 from varde_jax.experiment.file import read_experiment
-from varde_jax.report.study import write_report
+from varde_jax.study.extending import extend_study
 from varde_jax.study.running import run_study
 
 
@@ -33,6 +34,10 @@ def register(commands: Any) -> None:
         help="replace the stored results of these methods, if they have changed",
     )
     parser.add_argument("--no-report", action="store_true", help="store the results only")
+    parser.add_argument(
+        "--add", action="store_true", help="add the file's methods, problems or budgets to the study in DIR"
+    )
+    report.add_paper_arguments(parser)
     cluster = parser.add_argument_group("many processes")
     cluster.add_argument(
         "--distributed", action="store_true", help="join the other tasks of a Slurm or MPI job"
@@ -45,22 +50,24 @@ def register(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> None:
     _join_cluster(options)
-    arguments = read_experiment(options.file)
+    arguments = read_addition(options.file, options.out) if options.add else read_experiment(options.file)
     arguments |= {
         name: getattr(options, name) for name in ("runs", "width") if getattr(options, name) is not None
     }
+    arguments |= {"redo": options.redo, "backend": options.backend, "chunk_size": options.chunk_size}
     try:
-        study = run_study(
-            **arguments,
-            out=options.out,
-            redo=options.redo,
-            backend=options.backend,
-            chunk_size=options.chunk_size,
+        study = (
+            extend_study(options.out, **arguments) if options.add else run_study(**arguments, out=options.out)
         )
     except KeyboardInterrupt:
         raise KeyboardInterrupt("the same command resumes from what is stored") from None
     if jax.process_index() == 0 and not options.no_report:
-        write_report(study, options.out)
+        try:
+            report.report(study, options.out, options)
+        except ValueError as error:
+            raise ValueError(
+                f"{error}. The results are stored, and `varde report` writes their report"
+            ) from None
 
 
 def _join_cluster(options: argparse.Namespace) -> None:

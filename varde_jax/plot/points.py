@@ -1,6 +1,7 @@
 """Estimates by category."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from varde_jax.engine.result import Result
 from varde_jax.plot import style
+from varde_jax.plot.methods import labelled
 from varde_jax.stats.estimate import Estimate
+from varde_jax.study.results import Study
 
 _MARKERS = "osD^v<>"
 
@@ -28,24 +31,35 @@ def intervals(groups: Mapping[str, Mapping[str, Estimate]], *, ax: Axes | None =
         handles.append(ax.errorbar(mean, rows, xerr=_reach(mean, low, high), linestyle="", **look)[0])
         if any(cut := [each.cut_short for each in group.values()]):
             ax.scatter(mean[cut], rows[cut], marker=">", s=70, color=look["color"])
-    ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
-    ax.set_ylim(len(names) - 0.5, -0.5)
-    ax.grid(alpha=0.25)
-    if any(each.cut_short for group in groups.values() for each in group.values()):
-        style.explain_cut(ax, ">")
+    _list_names(ax, names, (each for group in groups.values() for each in group.values()))
     if len(groups) > 1:
         style.legend(ax, handles, list(groups), framed=True)  # or its markers pass for points of a row
     return ax
 
 
+def named_intervals(estimates: Mapping[str, Estimate], looks: list[dict[str, Any]], ax: Axes | None) -> Axes:
+    """A row for each method, top down, with its point and interval in its own look."""
+    ax = style.axes(ax)
+    for row, (each, look) in enumerate(zip(estimates.values(), looks, strict=True)):
+        alone: dict[str, Any] = look | {"linestyle": "", "markersize": 4.5}
+        reach = _reach(*np.array([[each.mean], [each.low], [each.high]]))
+        ax.errorbar([each.mean], [row], xerr=reach, **alone)
+        if each.cut_short:
+            ax.scatter(each.mean, row, marker=">", s=70, color=look["color"])
+    _list_names(ax, list(estimates), estimates.values())
+    return ax
+
+
 def allocations(
-    results: Mapping[str, Result], *, names: Sequence[str] | None = None, ax: Axes | None = None
+    results: Mapping[str, Result] | Study, *, names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The mean pulls of each arm, for labelled bandit results made with `record=["pulls"]`.
+    """The mean pulls of each arm, for labelled bandit results, or a study, made with `record=["pulls"]`.
 
     The arms are numbered from 0, unless they have `names`, such as those of a problem from a CSV file.
     """
-    style.check_results(results)
+    results, methods = labelled(results)
+    if methods is not None and len(set(methods)) < len(methods):
+        raise ValueError("a study must have one problem and budget here: narrow it with study.select(...)")
     ax = style.axes(ax)
     handles = []
     for index, result in enumerate(results.values()):
@@ -55,8 +69,11 @@ def allocations(
                 f"names must have one entry for each of {len(pulls.mean):,} arms, got {len(names):,}"
             )
         places = np.arange(len(pulls.mean)) + _offset(index, len(results), 0.8)
-        reach, colour = _reach(pulls.mean, pulls.low, pulls.high), style.series(index)["color"]
-        handles.append(ax.bar(places, pulls.mean, 0.8 / len(results), yerr=reach, color=colour))
+        look: dict[str, Any] = {"color": style.series(index if methods is None else methods[index])["color"]}
+        if methods is not None:
+            look |= {"hatch": style.hatch(methods[index]), "edgecolor": "white", "linewidth": 0}
+        reach = _reach(pulls.mean, pulls.low, pulls.high)
+        handles.append(ax.bar(places, pulls.mean, 0.8 / len(results), yerr=reach, **look))
     ax.set(xlabel="arm", ylabel="mean pulls")
     if names is None:
         ax.xaxis.set_major_locator(MaxNLocator(20, integer=True))
@@ -66,6 +83,14 @@ def allocations(
         )
     style.legend(ax, handles, list(results))
     return ax
+
+
+def _list_names(ax: Axes, names: list[str], estimates: Iterable[Estimate]) -> None:
+    ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.grid(alpha=0.25)
+    if any(each.cut_short for each in estimates):
+        style.explain_cut(ax, ">")
 
 
 def _offset(index: int, count: int, width: float) -> float:

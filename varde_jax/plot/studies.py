@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from varde_jax.core import checks
 from varde_jax.plot import style
-from varde_jax.plot.lines import bands
+from varde_jax.plot.lines import styled_bands
+from varde_jax.plot.methods import looks_of, places_of
 from varde_jax.stats.estimate import Estimate
 from varde_jax.study.design import Label, name_of, parts_of
 from varde_jax.study.results import Study, names_apart
@@ -26,7 +27,9 @@ def against(study: Study, x: str = "budget", *, metric: str | None = None, ax: A
     metric, positions = _metric(study, metric), _values(study, "x", x)
     lines: dict[str, dict[Label, Estimate]] = defaultdict(dict)
     bounds: dict[str, dict[Label, float]] = defaultdict(dict)
-    for name, (labels, result) in zip(names_apart(study, ignoring=(x,)), study, strict=True):
+    names = names_apart(study, ignoring=(x,))
+    looks = looks_of(list(dict(zip(names, places_of(study, ignoring=x), strict=True)).values()))
+    for name, (labels, result) in zip(names, study, strict=True):
         own = bounds[name_of({n: v for n, v in parts_of(labels)[0].items() if n != x})]
         for position in [labels[x]] if x in labels else positions:
             lines[name][position] = result.estimate(metric)
@@ -46,9 +49,9 @@ def against(study: Study, x: str = "budget", *, metric: str | None = None, ax: A
 
     drawn, ax = {name: line(points) for name, points in lines.items()}, style.axes(ax)
     if metric == "error":
-        _bands_on_log_scale(drawn, ax)
+        _bands_on_log_scale(drawn, looks, ax)
     else:
-        bands(drawn, ax=ax, marker="o")
+        styled_bands(drawn, looks, ax)
     for points, drawn_line in zip(lines.values(), ax.lines[-len(lines) :], strict=True):
         if cut := [(place[position], each.mean) for position, each in points.items() if each.cut_short]:
             ax.scatter(
@@ -118,13 +121,19 @@ def _values(study: Study, argument: str, name: str) -> list[Label]:
     return dimensions[checks.choice(argument, name, dimensions)]
 
 
-def _bands_on_log_scale(lines: dict[str, tuple[Any, Estimate]], ax: Axes) -> None:
-    for name, (positions, estimate) in lines.items():
+def _bands_on_log_scale(
+    lines: dict[str, tuple[Any, Estimate]], looks: list[dict[str, Any]], ax: Axes
+) -> None:
+    # Equal runs give equal limits, so each triangle is smaller than those below it.
+    unseen = sum((estimate.mean == 0).any() for _, estimate in lines.values())
+    sizes = list(np.linspace(4, min(2 + 2 * unseen, 11), unseen)[::-1] ** 2)
+    for (name, (positions, estimate)), look in zip(lines.items(), looks, strict=True):
         seen = estimate.mean > 0
-        bands({name: (positions, Estimate(*np.where(seen, astuple(estimate), np.nan)))}, ax=ax, marker="o")
-        ax.scatter(
-            np.array(positions)[~seen], estimate.high[~seen], marker="v", color=ax.lines[-1].get_color()
-        )
+        styled_bands({name: (positions, Estimate(*np.where(seen, astuple(estimate), np.nan)))}, [look], ax)
+        size = sizes.pop(0) if not seen.all() else 0
+        ax.scatter(np.array(positions)[~seen], estimate.high[~seen], size, marker="v", color=look["color"])
+    if unseen:
+        style.explain_cut(ax, "v", "no errors: upper limit")
     ax.set_yscale("log")
     if (
         ax.get_ylim()[1] < 10 * ax.get_ylim()[0]

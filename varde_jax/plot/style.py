@@ -13,6 +13,36 @@ BOUND: dict[str, Any] = {"color": "dimgrey", "linestyle": "--", "linewidth": 1.2
 """The line of a bound from theory."""
 
 _DASHES = ("-", "--", ":", "-.")
+PATTERNS = (
+    "-",
+    (0, (4, 1.5)),
+    (0, (1, 1.2)),
+    (0, (5, 1.2, 1, 1.2)),
+    (0, (3, 1, 1, 1, 1, 1)),
+    (0, (8, 2)),
+)
+"""The dashes of a study's methods."""
+
+_LOOK_MARKERS = "osDoXDsp*h"
+"""Every second one is open. There are no triangles, which mark bounds."""
+
+_HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "----", "||||", "oo")
+
+
+def look(index: int) -> dict[str, Any]:
+    """How the `index`-th method of a study is drawn. No two of the first 30 are alike even in grey."""
+    colour, is_open = COLOURS[index % len(COLOURS)], index % 2
+    return {
+        "color": colour,
+        "linestyle": PATTERNS[index % len(PATTERNS)],
+        "marker": _LOOK_MARKERS[index % len(_LOOK_MARKERS)],
+        "markerfacecolor": "white" if is_open else colour,
+    }
+
+
+def hatch(index: int) -> str:
+    """The pattern on the bars of the `index`-th method of a study."""
+    return _HATCHES[index % len(_HATCHES)]
 
 
 def series(index: int) -> dict[str, Any]:
@@ -51,16 +81,17 @@ def legend(ax: Axes, handles: list[Any], labels: list[str], *, framed: bool = Fa
         [*earlier, *map(literal, labels)],
         frameon=framed,
         fontsize="small",
+        handlelength=3,
         **(beside if len(handles) > 7 else {}),
     )
 
 
-def explain_cut(ax: Axes, marker: str) -> None:
-    """Add to the legend the marker of a mean that is only a lower bound."""
+def explain_cut(ax: Axes, marker: str, text: str = "cut short by the budget") -> None:
+    """Add to the legend the marker of a mean that is only a bound."""
     legend(
         ax,
         [Line2D([], [], color="dimgrey", marker=marker, linestyle="")],
-        ["cut short by the budget"],
+        [text],
         framed=True,
     )
 

@@ -6,17 +6,17 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from varde_jax import plot
-from varde_jax.engine.result import Result
-from varde_jax.plot import style
+from varde_jax.plot import points, style
+from varde_jax.plot.methods import places_of
 from varde_jax.study.design import Label, name_of, parts_of, split_labels
-from varde_jax.study.results import Study, names_apart
+from varde_jax.study.results import Study, names_apart, part_of
 
 _MOST_PANELS = 12
 _MOST_LINES = 28
@@ -24,8 +24,26 @@ _MOST_ROWS = 60
 _MOST_NAMES = 30
 
 
+class Plan(NamedTuple):
+    """A figure's panels, how to draw one, and the most cells that one can show."""
+
+    panels: list[Study]
+    draw: Callable[[Study, Axes], object]
+    most: float
+
+
 def study_figures(study: Study, problems: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
-    """Each figure that suits the study, with a name for its file. What would be too crowded is left out.
+    """Each figure that suits the study, with a name for its file. What would be too crowded is left out."""
+    for name, (panels, draw, most) in plans_for(study, problems).items():
+        if 0 < len(panels) <= _MOST_PANELS and max(map(len, panels)) <= most:
+            rows = max(map(len, panels)) if name in study.metrics else 0
+            yield name, _figure(panels, draw, height=max(1.3 + 0.25 * rows, 2.5) if rows else 4)
+        elif panels:
+            print(f"Left out {name}.png, which would be too crowded: draw a selection with varde_jax.plot")
+
+
+def plans_for(study: Study, problems: dict[str, Any]) -> dict[str, Plan]:
+    """The figures that suit a study, by name.
 
     Args:
         problems: The stored description of each problem, which may name its arms.
@@ -37,11 +55,10 @@ def study_figures(study: Study, problems: dict[str, Any]) -> Iterator[tuple[str,
     ):
         swept = [name for name in swept if name != "budget"]
     plans: dict[str, tuple[list[Study], Callable[[Study, Axes], object], float]] = {}
-    # A panel has one problem setting and one budget, so a method keeps its colour from panel to panel.
     places = list({name: None for labels, _ in study for name in split_labels(labels)[0]})
     by_place = _split(study, places)
     for metric in study.metrics:
-        having = Study(tuple(cell for cell in study if metric in cell[1].metrics))
+        having = part_of(study, (cell for cell in study if metric in cell[1].metrics))
         plans[metric] = _split(having, places), partial(_intervals, metric), _MOST_ROWS
         for index, x in enumerate(swept):
             panels = _split(having, [name for name in places if name != x], having=x)
@@ -66,13 +83,15 @@ def study_figures(study: Study, problems: dict[str, Any]) -> Iterator[tuple[str,
         plans[f"{metric}-curves"] = curved, partial(_curves, metric), _MOST_LINES
     if all("pulls" in result.metrics for _, result in study):
         plans["allocations"] = by_place, partial(_allocations, problems), len(style.COLOURS)
+    return {name: Plan(*plan) for name, plan in plans.items()}
 
-    for name, (panels, draw, most) in plans.items():
-        if 0 < len(panels) <= _MOST_PANELS and max(map(len, panels)) <= most:
-            rows = max(map(len, panels)) if name in study.metrics else 0
-            yield name, _figure(panels, draw, height=max(1.3 + 0.25 * rows, 2.5) if rows else 4)
-        elif panels:
-            print(f"Left out {name}.png, which would be too crowded: draw a selection with varde_jax.plot")
+
+def title_of(panel: Study) -> str:
+    """The labels that all of a panel's cells share."""
+    cells = [labels for labels, _ in panel]
+    return name_of(
+        {name: value for name, value in cells[0].items() if all(c.get(name) == value for c in cells)}
+    )
 
 
 def earlier_figures(study: Study, folder: Path, drawn: Collection[str]) -> list[Path]:
@@ -91,11 +110,7 @@ def _figure(panels: list[Study], draw: Callable[[Study, Axes], object], height: 
     for index, panel in enumerate(panels, start=1):
         ax = figure.add_subplot(rows, columns, index)
         draw(panel, ax)
-        cells = [labels for labels, _ in panel]
-        shared = {
-            name: value for name, value in cells[0].items() if all(each.get(name) == value for each in cells)
-        }
-        ax.set_title(style.literal(name_of(shared)), fontsize="medium")
+        ax.set_title(style.literal(title_of(panel)), fontsize="medium")
     return figure
 
 
@@ -104,21 +119,16 @@ def _split(study: Study, names: list[str], having: str = "problem") -> list[Stud
     parts: dict[tuple[Label | None, ...], list] = {}
     for labels, result in study:
         parts.setdefault(tuple(labels.get(name) for name in names), []).append((labels, result))
-    return [Study(tuple(cells)) for cells in parts.values() if any(having in labels for labels, _ in cells)]
+    return [part_of(study, cells) for cells in parts.values() if any(having in labels for labels, _ in cells)]
 
 
 def _slug(name: str, index: int) -> str:
     return name if name.isidentifier() else str(index)
 
 
-def _results(study: Study) -> dict[str, Result]:
-    return dict(zip(names_apart(study), (result for _, result in study), strict=True))
-
-
 def _intervals(metric: str, study: Study, ax: Axes) -> None:
-    plot.intervals(
-        {metric: {name: result.estimate(metric) for name, result in _results(study).items()}}, ax=ax
-    )
+    estimates = dict(zip(names_apart(study), (result.estimate(metric) for _, result in study), strict=True))
+    points.named_intervals(estimates, list(map(style.look, places_of(study))), ax)
     ax.set_xlabel(f"{style.metric_label(metric)}, with 95% interval")
     bounds = np.array([result._metrics[metric].bound for _, result in study], float)
     if (rows := np.flatnonzero(np.isfinite(bounds))).size:
@@ -139,8 +149,8 @@ def _allocations(problems: dict[str, Any], study: Study, ax: Axes) -> None:
     names = problems.get(name_of(place), {}).get("names")
     legible = names and len(names) <= _MOST_NAMES
     short = [name if len(name) <= 24 else name[:23] + "…" for name in names] if legible else None
-    plot.allocations(_results(study), names=short, ax=ax)
+    plot.allocations(study, names=short, ax=ax)
 
 
 def _curves(metric: str, study: Study, ax: Axes) -> None:
-    plot.curves(_results(study), metric, ax=ax)
+    plot.curves(study, metric, ax=ax)

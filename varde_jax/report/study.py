@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -21,21 +21,38 @@ _PRINTED = 120
 """The most cells that are printed to the terminal."""
 
 
-def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str | None = None) -> None:
+def write_report(
+    study: Study,
+    folder: str | os.PathLike[str],
+    *,
+    baseline: str | None = None,
+    target: float | Mapping[str, float] | None = None,
+    better: Mapping[str, str] | None = None,
+    pdf: bool | float | str = False,
+) -> None:
     """Print a study's first metric, and write its tables and figures, as `varde report` does.
 
     Args:
         folder: Where `report.csv`, `report.md`, `report.tex` and the figures go. It is made if need be.
+            Its folder `paper` gets the tables of `comparison` and `mean_ranks`, where a metric has a direction.
         baseline: The method that the others are paired with. By default, the first.
+        target: A value of the first metric, or values by metric, for which to write the table of `budget_for`.
+        better: "lower" or "higher" by metric, for those of your own.
+        pdf: Whether `paper` gets each panel of each figure as a PDF too; or their width, as in `plot.pdf`.
     """
-    from varde_jax.report.figures import (  # here, since matplotlib is slow to import
-        earlier_figures,
-        study_figures,
-    )
+    # Here, since matplotlib is slow to import.
+    from varde_jax.plot import page
+    from varde_jax.report.figures import earlier_figures, study_figures
+    from varde_jax.report.manuscript import exhibits_of, write_manuscript
 
     folder = Path(folder)
     if not len(study):
         raise ValueError(f"{folder} holds no runs yet")
+    width = None if pdf is False else page.COLUMN if pdf is True else page.inches("pdf", pdf)
+    if not isinstance(better, Mapping | None):
+        raise ValueError(f'better must be a dict by metric, such as {{"cost": "lower"}}, got {better!r}')
+    targets = {} if target is None else target if isinstance(target, Mapping) else {study.metrics[0]: target}
+    exhibits, notes = exhibits_of(study, targets, better or {})
     grid: dict[str, dict[str, Result]] = {}
     for labels, result in study:
         method, place = _names(labels)
@@ -101,11 +118,15 @@ def write_report(study: Study, folder: str | os.PathLike[str], *, baseline: str 
             drawn.add(name)
         for path in earlier_figures(study, folder, drawn):
             print(f"Out of date: {path} is from an earlier report, and may show results that were replaced")
+        write_manuscript(study, folder / "paper", exhibits, problems, width)
     print(summary, end="\n\n")
     # A stopping time means little without the error, and the share of runs that stopped.
     printed = by_metric[: 1 + 2 * (study.metrics[0] == "stopping_time")] if len(study) <= _PRINTED else []
     for block in (block for each in printed for block in each):
         print(block.title, tables.format_text(block.header, block.rows), sep="\n", end="\n\n")
+    for metric in targets:
+        print(exhibits[f"{metric}-budgets"], end="\n\n")
+    print(*(f"{note}\n" for note in notes), sep="", end="")
     print(written.getvalue(), end="")
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -20,11 +21,25 @@ _GREEK = re.findall(
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi "
     "psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega",
 )
+_SIGNS = {"±": r"\pm", "≥": r"\geq", "≤": r"\leq", "∞": r"\infty", "−": "-", "×": r"\times", "√": r"\surd"}
+_SIGNS |= {
+    "≈": r"\approx",
+    "≠": r"\neq",
+    "→": r"\to",
+    "ℓ": r"\ell",
+    "ϵ": r"\epsilon",
+    "ϕ": r"\phi",
+    "⁻": "^{-}",
+}
+_SIGNS |= {sign: f"^{digit}" for digit, sign in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
+_SIGNS |= {sign: f"_{digit}" for digit, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+_MATHS = str.maketrans(_SIGNS)
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {character: "{" + character + "}" for character in "[]*"}  # these would be options of a line break
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "≥": r"$\geq$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
+    | {sign: f"${maths}$" for sign, maths in _SIGNS.items()}
     | {
         letter: f"$\\{name}$"
         for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK, strict=True)
@@ -35,11 +50,18 @@ CUT_SHORT = " ≥ marks a lower bound: the budget cut some runs short, and diffe
 
 
 class Table(NamedTuple):
-    """A table of text. Its first column holds labels, and the rest numbers."""
+    """A table of text. Its first column holds labels, and the rest numbers. `bold` has (row, column) pairs."""
 
     title: str
     header: list[str]
     rows: list[list[str]]
+    bold: frozenset[tuple[int, int]] = frozenset()
+
+    def part(self, first: int, count: int) -> "Table":
+        """The labels, and some columns from the `first`."""
+        header, *rows = ([cells[0], *cells[first : first + count]] for cells in (self.header, *self.rows))
+        bold = frozenset((row, column - first + 1) for row, column in self.bold if column >= first)
+        return Table(self.title, header, rows, bold)
 
 
 def format_estimate(estimate: Estimate) -> str:
@@ -64,52 +86,79 @@ def difference_columns(difference: Estimate | None) -> dict[str, Any]:
 
 def format_markdown(summary: str, tables: Sequence[Table]) -> str:
     """A page of tables."""
-
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*_$|<>&~#\[\]]", r"\\\g<0>", text).replace("\n", " ")
-
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(cells)} |"
-
-    lines = ["# Results", "", escape(summary)]
-    for title, header, rows in tables:
-        lines += [
-            "",
-            f"## {escape(title)}",
-            "",
-            line(map(escape, header)),
-            line(["---", *["---:"] * (len(header) - 1)]),
-        ]
-        lines += [line(map(escape, row)) for row in rows]
+    lines = ["# Results", "", markdown_text(summary)]
+    for table in tables:
+        lines += ["", f"## {markdown_text(table.title)}", "", *markdown_rows(table)]
     return "\n".join(lines) + "\n"
+
+
+def markdown_text(text: str) -> str:
+    """Text that Markdown shows as it stands."""
+    return re.sub(r"[\\`*_$|<>&~#\[\]]", r"\\\g<0>", text).replace("\n", " ")
+
+
+def markdown_rows(table: Table) -> list[str]:
+    """The lines of a table, without its title."""
+
+    def cell(text: str, row: int, column: int) -> str:
+        return f"**{markdown_text(text)}**" if (row, column) in table.bold else markdown_text(text)
+
+    rows = (
+        [cell(text, row, column) for column, text in enumerate(own)] for row, own in enumerate(table.rows)
+    )
+    rule = ["---", *["---:"] * (len(table.header) - 1)]
+    return [f"| {' | '.join(cells)} |" for cells in (map(markdown_text, table.header), rule, *rows)]
 
 
 def format_latex(summary: str, tables: Sequence[Table]) -> str:
     """Tables to `\\input` into a document that uses the booktabs package."""
-
-    def line(label: str, *cells: str) -> str:
-        return " & ".join([label.translate(_LATEX), *cells]) + r" \\"
-
-    def number(cell: str) -> str:
-        return (
-            "$" + cell.replace("±", r"\pm").replace("≥", r"\geq").replace(" *", "^{*}") + "$" if cell else ""
-        )
-
     lines = [r"% Needs \usepackage{booktabs}."]
-    for title, header, rows in tables:
-        lines += [
-            r"\begin{table}[htbp]\centering\small",
-            rf"\caption{{{f'{title}. {summary}'.translate(_LATEX)}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}\toprule",
-            line(header[0], *(rf"\shortstack[r]{{{_stacked(cell)}}}" for cell in header[1:])) + r"\midrule",
-            *(line(label, *map(number, cells)) for label, *cells in rows),
-            r"\bottomrule\end{tabular}\end{table}",
-        ]
+    for table in tables:
+        caption = latex_text(f"{table.title}. {summary}")
+        lines += [r"\begin{table}[htbp]\centering\small", rf"\caption{{{caption}}}", *latex_rows(table)]
+        lines[-1] += r"\end{table}"
     return "\n".join(lines) + "\n"
 
 
-def _stacked(heading: str) -> str:
-    return heading.translate(_LATEX).replace(", ", r",\\")
+def latex_text(text: str) -> str:
+    """Text that LaTeX shows as it stands, with no two characters joined into a dash or another sign."""
+    return re.sub(r"-(?=-)|[!?](?=`)", r"\g<0>{}", text.translate(_LATEX))
+
+
+def latex_rows(table: Table) -> list[str]:
+    """The lines of a `tabular`."""
+
+    def line(label: str, *cells: str) -> str:
+        return " & ".join([latex_text(label), *cells]) + r" \\"
+
+    def heading(text: str) -> str:
+        return r"\shortstack[r]{" + r"\\".join(map(latex_text, _stacked(text))) + "}"
+
+    def number(cell: str, row: int, column: int) -> str:
+        maths = cell.translate(_MATHS).replace(" *", "^{*}").replace(" [", r"\ [")
+        maths = re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", maths)
+        return r"\boldmath" * ((row, column) in table.bold) + f"${maths}$" if cell else ""
+
+    return [
+        rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}\toprule",
+        line(table.header[0], *map(heading, table.header[1:])) + r"\midrule",
+        *(
+            line(label, *(number(cell, row, column) for column, cell in enumerate(cells, start=1)))
+            for row, (label, *cells) in enumerate(table.rows)
+        ),
+        r"\bottomrule\end{tabular}",
+    ]
+
+
+def latex_widths(table: Table) -> list[float]:
+    """Roughly the width of each column in points, in small type and with its padding."""
+    columns = zip(table.header, *table.rows, strict=True)
+    return [12 + 4.8 * max(map(len, [*_stacked(heading), *cells])) for heading, *cells in columns]
+
+
+def _stacked(heading: str) -> list[str]:
+    parts = re.split(r"(?<=,) ", heading)
+    return [line for part in parts for line in textwrap.wrap(part, 18, break_long_words=False)] or [""]
 
 
 def format_text(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

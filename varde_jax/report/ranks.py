@@ -1,0 +1,120 @@
+"""The table and the figure of mean ranks."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from varde_jax.core import checks
+from varde_jax.report import tables
+from varde_jax.report.columns import Column, grid_of
+from varde_jax.report.exhibit import Exhibit
+from varde_jax.stats.estimate import Estimate
+from varde_jax.stats.ranks import over_problems, possible_ranks, ranks_of
+from varde_jax.stats.significance import surely_worse
+from varde_jax.study.design import Labels, name_of, parts_of
+from varde_jax.study.results import Study, lineup
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_TESTS = 200_000
+
+
+@dataclass(frozen=True, repr=False)
+class Ranks(Exhibit):
+    """The table of mean ranks, which can also be drawn."""
+
+    _lineup: list[Labels]
+
+    def plot(self, *, over: str = "runs", ax: "Axes | None" = None) -> "Axes":
+        """Each method's mean rank, with its interval over the "runs" or over the "problems"."""
+        from varde_jax.plot import points, style  # here, since matplotlib is slow to import
+
+        over = checks.choice("over", over, ("runs", "problems"))
+        ranks = {
+            row["method"]: Estimate(row["rank"], np.nan, row[f"{over}_low"], row[f"{over}_high"])
+            for row in self._records
+        }
+        looks = {name_of(method): style.look(index) for index, method in enumerate(self._lineup)}
+        ax = points.named_intervals(ranks, [looks[name] for name in ranks], ax)
+        ax.set(xlabel=f"mean rank, with 95% interval over the {over}", xlim=(0.7, len(ranks) + 0.3))
+        ax.locator_params(axis="x", integer=True)
+        return ax
+
+
+def mean_ranks(study: Study, *, metric: str | None = None, better: str | None = None) -> Ranks:
+    """Each method's rank, averaged over a problem's budgets and then over the problems. 1 is the best; ties share.
+
+    Its `frame()` has the `method`, its `rank`, and two 95% intervals:
+
+    - `runs_low` to `runs_high` is for the mean rank that endless runs would give on these very problems. It holds
+      for all methods at once, and comes from paired tests of every two methods, with Holm's correction.
+    - `problems_low` to `problems_high` is for the mean rank, with this many runs, in a family from which these
+      problems are independent draws. It is Student's, for each method alone.
+
+    A problem and budget on which some method has no runs is left out. `metric` and `better` are as in `comparison`.
+    """
+    grid = grid_of(study, metric, better)
+    methods = grid.methods
+    columns = [column for column in grid.columns if len(column.samples) == len(methods)]
+    if len(methods) < 2 or not columns:
+        raise ValueError(
+            f"ranks need two or more methods that all have a {grid.metric} on one problem and budget"
+        )
+    if (tests := len(columns) * len(methods) * (len(methods) - 1)) > _MOST_TESTS:
+        raise ValueError(f"ranks would need {tests:,} paired tests: narrow the study with study.select(...)")
+    for column in columns:
+        _require_an_order(column, grid.metric)
+
+    samples = [[column.samples[method] for method in methods] for column in columns]
+    problems: dict[str, list[int]] = defaultdict(list)
+    for index, column in enumerate(columns):
+        problems[name_of(parts_of(column.labels[methods[0]])[0])].append(index)
+
+    def by_problem(ranks: np.ndarray) -> np.ndarray:
+        return np.array([ranks[own].mean(axis=0) for own in problems.values()])
+
+    means = [[each.estimate.mean for each in column] for column in samples]
+    estimates = over_problems(by_problem(ranks_of(means, grid.goal)))
+    low, high = (
+        by_problem(end).mean(axis=0) for end in possible_ranks(surely_worse(samples, grid.goal, 0.05))
+    )
+    records: list[dict[str, Any]] = [
+        {"method": method, "rank": rank.mean, "runs_low": float(low[index]), "runs_high": float(high[index])}
+        | {"problems_low": rank.low, "problems_high": rank.high}
+        for index, (method, rank) in enumerate(zip(methods, estimates, strict=True))
+    ]
+    records.sort(key=lambda record: record["rank"])
+
+    overs = ["runs", "problems"][: len(problems)]
+    rows = [
+        [r["method"], f"{r['rank']:.2f}", *(f"[{r[f'{o}_low']:.2f}, {r[f'{o}_high']:.2f}]" for o in overs)]
+        for r in records
+    ]
+    caption = (
+        f"Mean rank by {grid.metric.replace('_', ' ')} on {len(problems):,} problem{'s' * (len(problems) > 1)}"
+        f"{', averaged over budgets' * (len(columns) > len(problems))}, from {grid.runs}; 1 is the best. The 95% "
+        "interval over runs is for the true mean rank on the same problems, and holds for all methods at once "
+        "(paired tests with Holm's correction)."
+    )
+    if len(problems) > 1:
+        caption += " That over problems takes them for independent draws from a family (Student's)."
+    if left_out := len(grid.columns) - len(columns):
+        caption += (
+            f" Left out, as some method has no result there: {left_out:,} of {len(grid.columns):,} settings."
+        )
+    header = ["method", "mean rank", *(f"over {each}" for each in overs)]
+    return Ranks(tables.Table(caption, header, rows), records, lineup(study))
+
+
+def _require_an_order(column: Column, metric: str) -> None:
+    """A mean that is only a lower bound has a known rank if it is already the worst."""
+    for method, sample in column.samples.items():
+        others = (each.estimate.mean for each in column.samples.values() if each is not sample)
+        if sample.estimate.cut_short and sample.estimate.mean <= max(others):
+            raise ValueError(
+                f"the rank of {name_of(column.labels[method])} is not known, since the budget cut its {metric} "
+                "short: raise the budget, or leave that method or problem out with study.select(...)"
+            )
