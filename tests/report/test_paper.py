@@ -98,6 +98,21 @@ def test_a_time_cut_short_is_marked_and_ranked_only_if_it_is_the_worst():
         report.budget_for(times(10), 30)
 
 
+def test_stopping_rules_are_compared_at_one_delta():
+    times = {("a", 0.1): 10, ("a", 0.01): 30, ("b", 0.1): 20, ("b", 0.01): 40}
+    cells = made_up(
+        {("p", 99, each): {"stopping_time": t + RUNS % 5, "stopped": RUNS >= 0} for each, t in times.items()}
+    )
+    study = vj.Study(
+        tuple(
+            ({"problem": "p", "method": m, "delta": d, "budget": 99}, r)
+            for (m, d), (_, r) in zip(times, cells, strict=True)
+        )
+    )
+    assert report.comparison(study).frame().query("bold").method.tolist() == ["a", "a"]
+    assert report.mean_ranks(study).frame()["rank"].tolist() == [1, 2]
+
+
 def test_an_unfinished_study_is_compared_where_it_can_be():
     study = made_up(
         {

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from varde_jax.core import checks
 from varde_jax.core.files import replacing
@@ -88,9 +90,13 @@ def inches(name: str, length: float | str) -> float:
     return result
 
 
+def _lists_names(ax: Axes) -> bool:
+    return bool(ax.yaxis_inverted()) and isinstance(ax.yaxis.get_major_locator(), FixedLocator)
+
+
 def _panel_height(figure: Figure, width: float) -> float:
     """Axes that list names from the top down need a line for each."""
-    listed = [ax.get_yticklabels() for ax in figure.axes if ax.yaxis_inverted()]
+    listed = [ax.get_yticklabels() for ax in figure.axes if _lists_names(ax)]
     lines = [len(names) * max(name.get_text().count("\n") + 1 for name in names) for names in listed if names]
     return 0.8 + 0.16 * max(lines) if lines else min(max(0.72 * width, 1.7), 3)
 
@@ -103,8 +109,7 @@ def _wrap_labels(figure: Figure, width: float) -> None:
         return text if is_maths or "\n" in text else textwrap.fill(text, max(int(share * letters), 12))
 
     for ax in figure.axes:
-        is_list = ax.yaxis_inverted()
-        if is_list:
+        if is_list := _lists_names(ax):
             ax.set_yticks(ax.get_yticks(), [wrapped(name.get_text(), 0.42) for name in ax.get_yticklabels()])
         for label in (ax.title, ax.xaxis.label):
             label.set_text(wrapped(label.get_text(), 0.55 if is_list else 0.8))

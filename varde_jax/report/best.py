@@ -21,7 +21,10 @@ def comparison(
     """Each method's mean on each problem and budget. Bold marks the best, and all that are not significantly worse.
 
     Each method is tested against the best mean of its column, paired run by run. The correction allows for the
-    number of tests, and for that best having been picked from the same runs. Its `frame()` has each cell's labels,
+    number of tests, and for that best having been picked from the same runs. A stopping rule's swept `delta`
+    makes columns, not rows.
+
+    Its `frame()` has each cell's labels,
     `runs`, `mean`, `stderr`, `low`, `high`, `cut_short`, the corrected `p_value` and `bold`.
 
     Args:

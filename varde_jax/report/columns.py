@@ -14,7 +14,7 @@ from varde_jax.tree.run import TreeRun
 
 @dataclass(frozen=True)
 class Column:
-    """The methods of one problem and budget: their cells' labels and their runs, by name."""
+    """The methods of one problem, budget and swept `delta`: their cells' labels and their runs, by name."""
 
     place: Labels
     labels: dict[str, Labels]
@@ -70,6 +70,8 @@ def grid_of(study: Study, metric: str | None, better: str | None) -> Grid:
     for labels, result in study:
         if metric in result.metrics:
             place, method = split_labels(labels)
+            if "delta" in method and result._frequencies:  # stopping rules are rivals only at one confidence
+                place["delta"] = method.pop("delta")
             column, name = columns.setdefault(name_of(place), Column(place, {}, {})), name_of(method)
             column.labels[name], methods[name] = labels, None
             column.samples[name] = Sample(

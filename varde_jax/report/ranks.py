@@ -13,7 +13,7 @@ from varde_jax.report.exhibit import Exhibit
 from varde_jax.stats.estimate import Estimate
 from varde_jax.stats.ranks import over_problems, possible_ranks, ranks_of
 from varde_jax.stats.significance import surely_worse
-from varde_jax.study.design import Labels, name_of, parts_of
+from varde_jax.study.design import key_of, name_of, parts_of
 from varde_jax.study.results import Study, lineup
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _MOST_TESTS = 200_000
 class Ranks(Exhibit):
     """The table of mean ranks, which can also be drawn."""
 
-    _lineup: list[Labels]
+    _places: dict[str, int]
 
     def plot(self, *, over: str = "runs", ax: "Axes | None" = None) -> "Axes":
         """Each method's mean rank, with its interval over the "runs" or over the "problems"."""
@@ -37,8 +37,7 @@ class Ranks(Exhibit):
             row["method"]: Estimate(row["rank"], np.nan, row[f"{over}_low"], row[f"{over}_high"])
             for row in self._records
         }
-        looks = {name_of(method): style.look(index) for index, method in enumerate(self._lineup)}
-        ax = points.named_intervals(ranks, [looks[name] for name in ranks], ax)
+        ax = points.named_intervals(ranks, [style.look(self._places[name]) for name in ranks], ax)
         ax.set(xlabel=f"mean rank, with 95% interval over the {over}", xlim=(0.7, len(ranks) + 0.3))
         ax.locator_params(axis="x", integer=True)
         return ax
@@ -95,7 +94,7 @@ def mean_ranks(study: Study, *, metric: str | None = None, better: str | None = 
     ]
     caption = (
         f"Mean rank by {grid.metric.replace('_', ' ')} on {len(problems):,} problem{'s' * (len(problems) > 1)}"
-        f"{', averaged over budgets' * (len(columns) > len(problems))}, from {grid.runs}; 1 is the best. The 95% "
+        f"{', averaged within each' * (len(columns) > len(problems))}, from {grid.runs}; 1 is the best. The 95% "
         "interval over runs is for the true mean rank on the same problems, and holds for all methods at once "
         "(paired tests with Holm's correction)."
     )
@@ -106,7 +105,9 @@ def mean_ranks(study: Study, *, metric: str | None = None, better: str | None = 
             f" Left out, as some method has no result there: {left_out:,} of {len(grid.columns):,} settings."
         )
     header = ["method", "mean rank", *(f"over {each}" for each in overs)]
-    return Ranks(tables.Table(caption, header, rows), records, lineup(study))
+    places = {key_of(method): place for place, method in enumerate(lineup(study))}
+    own = {name: places[key_of(parts_of(labels)[2])] for name, labels in columns[0].labels.items()}
+    return Ranks(tables.Table(caption, header, rows), records, own)
 
 
 def _require_an_order(column: Column, metric: str) -> None:

@@ -22,11 +22,12 @@ def exact_numbers(value: Any) -> list[Any] | None:
     """The leaves of a problem or method in full, if it can be rebuilt and its description rounds some of them."""
     if not is_ours(value) or any(np.size(leaf) > SPELT_OUT for leaf in jax.tree.leaves(value)):
         return None
-    leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(value)]
-    if not all(np.isfinite(leaf).all() for leaf in leaves):
-        return None
-    numbers = [leaf.tolist() for leaf in leaves]
-    return numbers if numbers != describe(leaves) else None
+    with suppress(TypeError):  # from a leaf that is no number, such as a random key
+        leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(value)]
+        numbers = [leaf.tolist() for leaf in leaves]
+        if all(np.isfinite(leaf).all() for leaf in leaves) and numbers != describe(leaves):
+            return numbers
+    return None
 
 
 def rebuilt(description: Any, numbers: list[Any] | None = None) -> Any | None:

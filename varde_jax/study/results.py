@@ -152,12 +152,12 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
 
 def part_of(study: Study, cells: Iterable[tuple[Labels, Result]]) -> Study:
     """Some cells of a study, whose methods keep their looks."""
-    return Study(tuple(cells), study.launches, (), tuple(lineup(study)))
+    return Study(tuple(cells), study.launches, (), study._lineup or tuple(lineup(study)))
 
 
 def lineup(study: Study) -> list[Labels]:
     """Every method of the whole study, in the order that gives each its look in a figure."""
-    return methods_of((labels for labels, _ in study), study._lineup)
+    return list(study._lineup) or methods_of(labels for labels, _ in study)
 
 
 def names_apart(study: Study, *, ignoring: tuple[str, ...] = ()) -> list[str]:
