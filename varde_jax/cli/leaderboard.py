@@ -96,7 +96,7 @@ def _data(options: argparse.Namespace) -> Suite:
         raise ValueError("--data must be files of different names, since those label the results")
     budget = None if options.budget is None else checks.integer("--budget", options.budget, low=1)
     problems = {path.name: bandit.from_csv(path, **reading.keywords(options)) for path in options.data}
-    for problem in problems.values():
+    for problem in () if options.list else problems.values():
         print(problem.reading, end="\n\n")
     entries = {name: bandits.replayed(problem, budget) for name, problem in problems.items()}
     for entry in entries.values():  # a budget that is too small is refused before any work

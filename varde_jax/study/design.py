@@ -100,7 +100,7 @@ class Cell:
 
 def make_cells(
     problems: Mapping[str, Any],
-    methods: Mapping[str, Any],
+    methods: list[Point],
     budgets: Any,
     *,
     seed: int,
@@ -110,13 +110,13 @@ def make_cells(
     backend: str,
 ) -> list[Cell]:
     """Every cell of a study, checked, in the order problem, budget, method."""
-    problem_sweeps, method_sweeps = _as_sweeps("problems", problems), _as_sweeps("methods", methods)
+    problem_sweeps = _as_sweeps("problems", problems)
     budgets = _budgets_by_problem(budgets, problem_sweeps)
     places = sum(s.size * len(budgets[name]) for name, s in problem_sweeps.items())
-    _check_count(places * sum(each.size for each in method_sweeps.values()))
+    _check_count(places * len(methods))
     return cells_of(
         [(point, budgets[point[0]["problem"]]) for point in points_of("problem", problems)],
-        points_of("method", methods),
+        methods,
         seed=seed,
         checkpoints=check_steps(checkpoints, max(map(max, budgets.values()))),
         record=record,

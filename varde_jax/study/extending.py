@@ -23,6 +23,7 @@ from varde_jax.study.rebuilding import rebuilt
 from varde_jax.study.results import Study
 from varde_jax.study.storage import Folder
 from varde_jax.study.target import Target, make_target, target_of
+from varde_jax.study.versions import as_begun
 from varde_jax.study.witness import replayed
 
 _TRIED_STEPS = 2**20
@@ -73,6 +74,7 @@ def extend_study(
 
     places, remade = _points("problem", problems, [parts_of(each)[0] for each in stored], manifest)
     choices, also = _points("method", methods, [parts_of(each)[2] for each in stored], manifest)
+    choices = as_begun(choices, folder, redo)
     grid = list(zip(places, _budgets(budgets, [place for place, _ in places], stored), strict=True))
     held = set(map(key_of, stored))
     for (place, problem), own in grid:

@@ -13,10 +13,11 @@ from varde_jax.core import checks, tracing
 from varde_jax.engine.driver import Resources, settled, sum_chunks
 from varde_jax.engine.result import extended, shortfall
 from varde_jax.engine.simulation import progress_bar
-from varde_jax.study.design import Cell, make_cells, name_of, split_labels
+from varde_jax.study.design import Cell, make_cells, name_of, points_of, split_labels
 from varde_jax.study.ledger import Ledger
 from varde_jax.study.results import Study
 from varde_jax.study.target import Target, make_target
+from varde_jax.study.versions import as_begun
 
 MOST_STUDY_STEPS = 10**16
 
@@ -73,9 +74,10 @@ def run_study(
     """
     target = make_target(runs, width, relative, metric)
     resources = Resources.checked(chunk_size, workers, devices)
+    redo = checks.items("redo", redo)
     cells = make_cells(
         problems,
-        methods,
+        as_begun(points_of("method", methods), out, redo),
         budgets,
         seed=seed,
         checkpoints=checkpoints,
@@ -83,7 +85,7 @@ def run_study(
         metrics=metrics,
         backend=backend,
     )
-    ledger = open_ledger(cells, target, checks.items("redo", redo), resources)
+    ledger = open_ledger(cells, target, redo, resources)
     with ledger.stored_in(out):
         play(ledger, target, resources, progress, out)
     return concluded(ledger, target)

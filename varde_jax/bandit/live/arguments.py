@@ -11,11 +11,9 @@ from varde_jax.bandit.data.names import clean_name
 from varde_jax.bandit.data.replay import SIGNS, goal_on_outcomes
 from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.method import Method
-from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.bandit.problems import MOST_ARMS
 from varde_jax.bandit.stopping.wrapper import FixedConfidence, checked_bounds
 from varde_jax.core import checks
-from varde_jax.engine.description import describe
 from varde_jax.engine.job import MOST_STEPS
 
 
@@ -46,11 +44,6 @@ def names_of(argument: str, value: Any) -> list[str]:
                 f'{argument} takes names, which are text and not empty, such as "A": got {name!r}'
             )
     return names
-
-
-def unless_default(method: Method | None) -> Method | None:
-    """None for the default method, so that its files still open when a release changes its settings."""
-    return None if method is None or describe(checked_method(method)) == describe(auto_varde()) else method
 
 
 def checked_method(method: Any) -> Method:

@@ -22,7 +22,6 @@ from varde_jax.bandit.live.arguments import (
     names_of,
     require_within,
     settings_of,
-    unless_default,
     with_added,
 )
 from varde_jax.bandit.live.frame import Frame, origin_for
@@ -145,16 +144,19 @@ class Live:
     ) -> Self:
         """The experiment that `save` wrote.
 
-        A file holds no code, so give again any method but the default, and a goal of your own.
+        A file holds no code, so give again any method but the default, and a goal of your own. An experiment
+        that began with version 1 of `auto_varde` goes on with it.
         """
-        record, snapshot = live_file.read(path, unless_default(method), goal)
+        record, method, snapshot = live_file.read(
+            path, None if method is None else checked_method(method), goal
+        )
         live = cls.__new__(cls)
         live._open(record, method, snapshot)
         return live
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state as JSON. The old file stays until the new one is complete."""
-        live_file.write(path, self._record, unless_default(self._method), self._learner)
+        live_file.write(path, self._record, self._method, self._learner)
 
     @property
     def names(self) -> tuple[str, ...]:

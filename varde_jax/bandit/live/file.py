@@ -16,9 +16,11 @@ from varde_jax.bandit.live.frame import Frame
 from varde_jax.bandit.live.learner import Learner
 from varde_jax.bandit.live.record import Record
 from varde_jax.bandit.method import Method
+from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.core.files import replacing
 from varde_jax.core.tracing import is_ours
 from varde_jax.core.version import VERSION
+from varde_jax.core.versions import earlier
 from varde_jax.engine.description import describe, differences, kind_of
 
 KIND, FORMAT = "varde-jax live experiment", 2
@@ -55,8 +57,8 @@ class Snapshot(NamedTuple):
         return True
 
 
-def write(path: str | os.PathLike[str], record: Record, method: Method | None, learner: Learner) -> None:
-    """Replace the file, whole or not at all. `method` is None for the default."""
+def write(path: str | os.PathLike[str], record: Record, method: Method, learner: Learner) -> None:
+    """Replace the file, whole or not at all."""
     columns = (column.tolist() for column in (*record.totals, record.pending))
     state = {
         "kind": KIND,
@@ -94,8 +96,10 @@ def write(path: str | os.PathLike[str], record: Record, method: Method | None, l
         file.write(text.encode())
 
 
-def read(path: str | os.PathLike[str], method: Method | None, goal: Goal | None) -> tuple[Record, Snapshot]:
-    """What `write` wrote, if that was with this method. Only a user's own goal need be given."""
+def read(
+    path: str | os.PathLike[str], method: Method | None, goal: Goal | None
+) -> tuple[Record, Method, Snapshot]:
+    """What `write` wrote, if that was with this method or its first version. Only a user's own goal need be given."""
     try:
         state = json.loads(Path(path).read_bytes())
     except ValueError as error:
@@ -110,7 +114,7 @@ def read(path: str | os.PathLike[str], method: Method | None, goal: Goal | None)
         )
     if state.pop("sha256", None) != _digest(state):
         raise ValueError(f"{path} was edited or damaged after it was saved: restore it from a copy")
-    _require_same(path, state["method"], describe(method))
+    method = _method_of(path, state["method"], method)
 
     record = Record(
         tuple(state["arms"]),
@@ -132,8 +136,10 @@ def read(path: str | os.PathLike[str], method: Method | None, goal: Goal | None)
     )
     for arm, outcome in state["early"]:
         record.early.setdefault(arm, deque()).append(outcome)
-    return record, Snapshot(
-        Frame(**state["frame"]), state["version"], state["arrays"], state.get("witness"), path
+    return (
+        record,
+        method,
+        Snapshot(Frame(**state["frame"]), state["version"], state["arrays"], state.get("witness"), path),
     )
 
 
@@ -148,13 +154,24 @@ def _goal_of(path: str | os.PathLike[str], stored: dict[str, Any], given: Goal |
     return given
 
 
-def _require_same(path: str | os.PathLike[str], stored: Any, given: Any) -> None:
-    if stored is not None and given is None:
+def _method_of(path: str | os.PathLike[str], stored: Any, given: Method | None) -> Method:
+    defaults = [describe(auto_varde(version=1)), describe(auto_varde())]
+    stored = defaults[0] if stored is None else stored  # as format 1 writes its default
+
+    def changes(method: Method) -> list[str]:
+        return list(differences(stored, _without_new_settings(describe(method), stored), "method"))
+
+    wanted = auto_varde() if given is None else given
+    for method in (wanted, earlier(wanted)):
+        if not changes(method):
+            return method
+    if given is None:
         raise ValueError(f"{path} was saved with the method {kind_of(stored)}: pass that method to load")
-    if stored is None and given is not None:
-        raise ValueError(f"{path} was saved with the default method: load it without one")
-    for difference in differences(stored, _without_new_settings(given, stored), "method"):
-        raise ValueError(f"{path} was saved with another method: {difference}")
+    if stored in defaults:
+        raise ValueError(
+            f"{path} was saved with the default method, in version {defaults.index(stored) + 1}: load it without one"
+        )
+    raise ValueError(f"{path} was saved with another method: {changes(given)[0]}")
 
 
 def _without_new_settings(given: Any, stored: Any) -> Any:

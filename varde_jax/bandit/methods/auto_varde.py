@@ -1,138 +1,120 @@
-"""VarDE with nothing to tune: its temperatures are standard errors, and fall as the budget runs out."""
+"""VarDE with nothing to tune: its temperatures are standard errors, and it hedges against a hidden winner."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from varde_jax.bandit.goals import Best, Goal, Good
-from varde_jax.bandit.method import Arms, Method, Pull
-from varde_jax.bandit.methods.margins import SETTLED, StoppingVarDE, squared_influence
-from varde_jax.bandit.stopping.confidence import Confidence
-from varde_jax.core import checks, table
-from varde_jax.core.pytree import scale, static
+from varde_jax.bandit.method import Arms
+from varde_jax.bandit.methods.auto_varde_1 import AutoVarDE
+from varde_jax.bandit.methods.margins import SETTLED, TAIL, squared_influence
+from varde_jax.bandit.methods.pooling import FARTHEST, Pooling
+from varde_jax.core import checks
+from varde_jax.core.pytree import scale
 from varde_jax.core.score import score
+from varde_jax.core.versions import Revised, checked_version
 
-_FARTHEST = 1e12
-"""The largest gap in pooled deviations, so that its square cannot overflow."""
-
-_ABLATIONS = ("variance_only", "weights_only", "no_skew", "no_cooling")
+Ablation = Literal["variance_only", "weights_only", "no_skew", "no_cooling", "no_hedge"]
 
 
-class Pool(NamedTuple):
-    """The deviations d of all rewards from their own arms' means: Σ d², and Σ d³ / Σ d².
+class HedgedVarDE(Pooling, Revised):
+    """`auto_varde` states the rule. All means and variances here are in pooled units."""
 
-    The ratio is in units of reward. In an exponential family it is the slope of the variance in the mean.
-    """
-
-    squares: Array
-    skew: Array
-
-
-class AutoVarDE(Method):
-    first_temperature: float = scale()
-    last_temperature: float = scale()
-    prior_weight: float = scale()
-    ablation: str | None = static()
+    hedge_share: float = scale(default=1.0)
+    hedge_evidence: float = scale(default=6.5)
 
     def serves(self, goal: Goal) -> bool:
         return True
 
-    def least_budget(self, size: int) -> int:
-        return 2 * size
+    def first_version(self) -> Pooling:
+        return self.carried(auto_varde(), auto_varde(version=1))
 
-    def init(self, arms: Arms, key: Array) -> Pool:
-        return Pool(jnp.zeros(()), jnp.zeros(()))
-
-    def resume(self, arms: Arms, key: Array) -> Pool:
-        return Pool(arms.moments.squares.sum(), jnp.asarray(0 if arms.skew is None else arms.skew, float))
-
-    def update(self, state: Pool, arms: Arms, pull: Pull) -> Pool:
-        moments = pull.stats.moments
-        count = moments.count.astype(float)
-        shift = (pull.centred_reward - moments.mean) / jnp.maximum(count - 1, 1)  # how far the mean moved
-        added = jnp.where(moments.squares > 0, shift**2 * count * (count - 1), 0)
-        squares = state.squares + added
-        # Welford's update of the cubes, each term over the squares first: a cube could overflow.
-        new, old = (part / jnp.where(squares > 0, squares, 1) for part in (added, moments.squares - added))
-        return Pool(squares, state.skew * (1 - new) + shift * (new * (count - 2) - 3 * old))
-
-    def for_stopping(self, confidence: Confidence) -> Method:
-        if self.ablation:
-            raise ValueError("the ablations of auto_varde are for a fixed budget")
-        return StoppingVarDE(confidence)
-
-    def select(self, state: Pool, arms: Arms, key: Array) -> Array:
-        count, pooled = jnp.maximum(arms.count, 1), state.squares / jnp.maximum(arms.step - arms.size, 1)
-        per_unit = lax.rsqrt(jnp.where(pooled > 0, pooled, 1))
-        shrunk = (arms.moments.squares * per_unit**2 + self.prior_weight) / (count - 1 + self.prior_weight)
-
-        spent = 0.5 if self.ablation == "no_cooling" else jnp.minimum(arms.step / arms.budget, 1)
-        coolness = (self.first_temperature / self.last_temperature) ** spent / self.first_temperature
+    def scores(self, arms: Arms, per_unit: Array, skew: Array) -> Array:
+        count = jnp.maximum(arms.count, 1).astype(float)
+        shrunk = self._shrunk(arms.moments.squares * per_unit**2, count)
         weigh = self._for_the_best if type(arms.goal) is Best else self._for_any_goal
-        squared, variance = weigh(arms, per_unit, shrunk, state.skew * per_unit, coolness)
-        squared = jnp.ones(arms.size) if self.ablation == "variance_only" else squared
+        squared, variance, distance = weigh(arms, per_unit, shrunk, skew)
 
-        scores = jnp.where(arms.count < 2, 1e30 * (2 - arms.count), squared * score(1.0, variance, count))
-        return table.argmax(jnp.where(pooled > 0, scores, -arms.count))
+        if self.ablation != "no_hedge" and not isinstance(arms.goal, Good):
+            squared += self._hedge(arms, count, distance * lax.rsqrt(variance))
+        return (1 if self.ablation == "variance_only" else squared) * score(1.0, variance, count)
+
+    def _shrunk(self, squares: Array, count: Array) -> Array:
+        """Each arm's variance, drawn towards the pooled one as far as the arms' variances are alike."""
+        share = 1 / (
+            count + 1
+        )  # for normal rewards, squares·share and its square are in proportion to σ² and σ⁴
+        first, second, total = (squares * share).sum(), ((squares * share) ** 2).sum(), (1 - 2 * share).sum()
+        unlike = jnp.maximum(second * total / jnp.where(first > 0, first**2, 1) - 1, 0)
+        weight = self.prior_weight / jnp.where(squares > 0, 1 + 12 * unlike, 1)
+        return (squares + weight) / (count - 1 + weight)
 
     def _for_the_best(
-        self, arms: Arms, per_unit: Array, shrunk: Array, skew: Array, coolness: Array
-    ) -> tuple[Array, Array]:
-        """Each arm's squared influence and its variance, in pooled units."""
-        count, leader = jnp.maximum(arms.count, 1), arms.leader()
-        gap = jnp.minimum((arms.moments.mean[leader] - arms.moments.mean) * per_unit, _FARTHEST)
-        variance = self._moved(shrunk, skew * gap, shrunk[leader])
+        self, arms: Arms, per_unit: Array, shrunk: Array, skew: Array
+    ) -> tuple[Array, Array, Array]:
+        """Each arm's squared influence, its variance, and its distance from changing the answer."""
+        count, leader = jnp.maximum(arms.count, 1).astype(float), arms.leader()
+        gap = jnp.minimum((arms.moments.mean[leader] - arms.moments.mean) * per_unit, FARTHEST)
+        variance = self.moved(shrunk, skew * gap, shrunk[leader])
         # Were a rival as good as the leader, its gap would be noise: a few equal rewards must not settle it.
-        degrees = count - 1 + self.prior_weight
-        squared_error = (variance * degrees + self.prior_weight * gap**2) / (degrees * count)
-        squared_error += variance[leader] / count[leader]
+        squared_error = (variance + 2 * gap**2 / (count + 1)) / count + variance[leader] / count[leader]
 
-        margins = jnp.minimum(gap * coolness * lax.rsqrt(squared_error), SETTLED)
+        margins = jnp.minimum(gap * self.coolness(arms) * lax.rsqrt(squared_error), SETTLED)
         is_leader = jnp.arange(arms.size) == leader
         squared = jnp.where(is_leader, 0, jax.grad(arms.goal.decision)(margins) ** 2)
-        return jnp.where(is_leader, squared.sum(), squared), variance
+        return jnp.where(is_leader, squared.sum(), squared), variance, gap
 
     def _for_any_goal(
-        self, arms: Arms, per_unit: Array, shrunk: Array, skew: Array, coolness: Array
-    ) -> tuple[Array, Array]:
-        goal = arms.goal
+        self, arms: Arms, per_unit: Array, shrunk: Array, skew: Array
+    ) -> tuple[Array, Array, Array]:
+        goal, coolness = arms.goal, self.coolness(arms)
         if isinstance(goal, Good):
             goal, coolness = goal.replace(epsilon=goal.epsilon / 2), 2 * coolness
         count, claims = jnp.maximum(arms.count, 1).astype(float), goal.claims(arms.moments.mean)
-        gap = jnp.clip(claims.margins(arms.moments.mean) * per_unit, -_FARTHEST, _FARTHEST)
-        variance = self._moved(shrunk, skew * claims._shifts(arms.moments.mean) * per_unit, shrunk.max())
+        gap = jnp.clip(claims.margins(arms.moments.mean) * per_unit, -FARTHEST, FARTHEST)
+        shift = claims._shifts(arms.moments.mean) * per_unit
+        variance = self.moved(shrunk, skew * shift, shrunk.max())
         fewest = jnp.minimum(claims._sides(count)[0], count)
         squared_error = sum(claims._sides(variance / count)) + 2 * gap**2 / (fewest * (fewest + 1))
-        return squared_influence(goal, claims, gap * coolness * lax.rsqrt(squared_error)), variance
+        return (
+            squared_influence(goal, claims, gap * coolness * lax.rsqrt(squared_error)),
+            variance,
+            abs(shift),
+        )
 
-    def _moved(self, shrunk: Array, change: Array, typical: Array) -> Array:
-        variance = shrunk + jnp.clip(change, -shrunk / 2, 2 * typical)
-        return {"no_skew": shrunk, "weights_only": jnp.ones_like(shrunk)}.get(self.ablation or "", variance)
+    def _hedge(self, arms: Arms, count: Array, distance: Array) -> Array:
+        """The squared slopes of the entries for "this arm wins by D". `distance` is in the arm's deviations."""
+        lead = self.hedge_evidence * lax.rsqrt(self.hedge_share * arms.budget / arms.size**1.25)
+        evidence = (jnp.minimum(distance, 2 * lead) + lead) * jnp.sqrt(count)
+        wanted = self.hedge_evidence * jnp.sqrt(jnp.minimum(arms.step / arms.budget, 1))
+        margins = jnp.clip((evidence - wanted) * self.coolness(arms), -SETTLED, SETTLED + TAIL)
+        return jax.grad(Best().decision)(margins) ** 2
 
 
-def auto_varde(
-    *, ablation: Literal["variance_only", "weights_only", "no_skew", "no_cooling"] | None = None
-) -> AutoVarDE:
+def auto_varde(*, ablation: Ablation | None = None, version: Literal[1, 2] | None = None) -> Pooling:
     """VarDE with one setting for all bandits. Shifting or scaling the rewards changes none of its choices.
 
-    The decision variable has one entry for each rival j of the leader L: the smooth regret
-    τⱼ·log(exp(mⱼ/τⱼ) + exp(m_L/τⱼ)) − m_L. After two rounds it pulls the arm with the largest
-    wᵢ²·vᵢ / (Nᵢ(Nᵢ+1)), where wᵢ² sums the entries' squared slopes in mᵢ. It answers with the highest mean.
+    After two rounds it pulls the arm with the largest wᵢ²·vᵢ / (Nᵢ(Nᵢ+1)), and it answers with the highest mean.
+    The decision variable is a list of smooth regrets log(1 + exp(−z/c)) of margins z, and wᵢ² sums the squared slopes
+    of those that involve arm i. The temperature c falls geometrically from 4 to 0.25 over the budget T, so the rule
+    explores early and settles the close calls late. There are two kinds of margin:
 
-    - τⱼ is the standard error of the gap Δⱼ = m_L − mⱼ, times a factor that falls geometrically from 3.5 to
-      0.4 over the budget. It therefore explores early, and settles the close calls late.
-    - vⱼ is the variance that the arm would have were it as good as the leader. Its squared deviations get two
-      samples' worth of the variance pooled over all arms. It then moves by Δⱼ times the pooled skew Σd³/Σd², by at
-      least −vⱼ/2 and at most 2v_L. That keeps a Bernoulli arm alive after a few early zeros.
-    - In τⱼ the squared deviations also get two samples' worth of Δⱼ², which makes the tails heavy at low counts.
+    - Each rival's gap Δⱼ = m_L − mⱼ to the leader L, over its standard error. That error gets Δⱼ² as two more
+      squared deviations, which makes the tails heavy at low counts.
+    - Each arm's *hedge*, (min(Δⱼ, 2Dⱼ) + Dⱼ)·√(Nⱼ/vⱼ) − 6.5·√(t/T) at step t. It is the evidence that the arm is
+      not in truth ahead by Dⱼ = 6.5·√(vⱼ/N), a lead that N = T/K^1.25 pulls would make plain. Without it, a tie
+      between two lesser arms takes the budget from a best arm that began badly.
 
-    While no arm's rewards have varied, it pulls them in turn.
+    vⱼ is the variance that the arm would have were it as good as the leader. Its squared deviations get 8/(1 + 12ρ)
+    samples' worth of the variance pooled over all K arms, where ρ is the relative variance of the arms' variances,
+    and all 8 until its rewards vary. It then moves by Δⱼ times the pooled skew Σd³/Σd², by at least −vⱼ/2 and at most
+    2v_L. That keeps a Bernoulli arm alive after a few early zeros. While no rewards have varied, it pulls in turn.
 
-    It serves every goal. The decision variable then has an entry for each claim of the answer, such as "arm 2 beats
-    arm 5", with that claim's margin as Δ. An arm's variance is taken at the mean that would fail its nearest claim.
-    For `good(ε)` it takes ε/2 and half the temperature, which errs about an eighth less.
+    It serves every goal. There is then a margin for each claim of the answer, such as "arm 2 beats arm 5", and an
+    arm's Δ is the distance to the mean that would fail its nearest claim. For `good(ε)` it takes ε/2 and half the
+    temperature, and no hedge, since a tie is then no close call.
 
     Under `fixed_confidence` it needs no budget. A claim's margin is how far it has come towards its threshold,
     √(Z/β), in units in which the threshold is √(2β). The temperature falls from 2 to 0.1 as the weakest claim goes from
@@ -140,8 +122,13 @@ def auto_varde(
 
     Args:
         ablation: `"variance_only"` makes all influences equal, `"weights_only"` gives every arm the pooled
-            variance, `"no_skew"` leaves the skew out, and `"no_cooling"` keeps the factor at its midway value.
+            variance, `"no_skew"` leaves the skew out, `"no_cooling"` keeps the temperature at its midway value, and
+            `"no_hedge"` leaves the hedge out.
+        version: 1 is the earlier rule for the best arm, for repeating a figure that was made with it. It has no
+            hedge, temperatures from 3.5 to 0.4, and two samples' worth of the pooled variance. With no version you
+            get 2, except that a stored study or live file that began with 1 goes on with 1.
     """
-    return AutoVarDE(
-        3.5, 0.4, 2.0, None if ablation is None else checks.choice("ablation", ablation, _ABLATIONS)
-    )
+    chosen = None if ablation is None else checks.choice("ablation", ablation, get_args(Ablation))
+    if checked_version(version) == 1:
+        return AutoVarDE(3.5, 0.4, 2.0, chosen)
+    return HedgedVarDE(4.0, 0.25, 8.0, chosen, pinned=version is not None)

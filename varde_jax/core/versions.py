@@ -1,0 +1,50 @@
+"""Default rules that have replaced earlier ones, with which stored results must go on."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from varde_jax.core import checks
+from varde_jax.core.pytree import Pytree, remark, undefined
+
+Rule = TypeVar("Rule", bound=Pytree)
+
+
+class Revised(Pytree):
+    """The second version of a default rule. It is `pinned` if it was asked for by its number."""
+
+    pinned: bool = remark(default=False)
+
+    def first_version(self) -> Pytree:
+        """The rule that the same call gave before."""
+        raise undefined(self, "first_version")
+
+    def carried(self, default: Pytree, first: Rule) -> Rule:
+        """`first`, with the settings in which this rule differs from its own `default`."""
+        shared = (field.name for field in dataclasses.fields(first) if hasattr(self, field.name))
+        return first.replace(
+            **{n: getattr(self, n) for n in shared if not _same(getattr(self, n), getattr(default, n))}
+        )
+
+
+def checked_version(version: Any) -> int | None:
+    """A user's `version` argument."""
+    return None if version is None else checks.integer("version", version, low=1, high=2)
+
+
+def earlier(method: Any) -> Any:
+    """A method with the first version of each rule in it that is not pinned. With no such rule, it is `method` itself."""
+
+    def is_open(node: Any) -> bool:
+        return isinstance(node, Revised) and not node.pinned
+
+    if not any(map(is_open, jax.tree.leaves(method, is_open))):
+        return method
+    return jax.tree.map(lambda n: n.first_version() if is_open(n) else n, method, is_leaf=is_open)
+
+
+def _same(one: Any, other: Any) -> bool:
+    (leaves, shape), (others, other_shape) = jax.tree.flatten(one), jax.tree.flatten(other)
+    return shape == other_shape and all(map(np.array_equal, leaves, others))  # type: ignore[operator]
