@@ -35,7 +35,7 @@ def checked_version(version: Any) -> int | None:
 
 
 def earlier(method: Any) -> Any:
-    """A method with the first version of each rule in it that is not pinned. With no such rule, it is `method` itself."""
+    """A method with the first version of each rule in it that is not pinned, or `method` itself if it has none."""
 
     def is_open(node: Any) -> bool:
         return isinstance(node, Revised) and not node.pinned

@@ -1,6 +1,6 @@
-"""Two families of generated bandits: one to choose settings on, and one to report on.
+"""Families of generated bandits: two to choose settings on, and two to report on.
 
-They share no size, no seed and only some patterns of gaps. Every problem is scaled to be neither trivial nor
+They share no size and no seed. Every problem is scaled to be neither trivial nor
 hopeless at its budget, and has its own unit of reward where its kind of noise allows one.
 """
 
@@ -32,15 +32,30 @@ NOISES = (*_NORMAL, *_BINARY, "ratings", "bets")
 
 
 def training_family() -> dict[str, tuple[Bandit, int]]:
-    """100 problems with their budgets, on which the setting of `bandit.auto_varde` was chosen."""
+    """100 problems with their budgets, on which settings were chosen."""
     sizes = ((3, 120), (4, 1000), (8, 120), (16, 800), (24, 480))
     return _family(sizes, ("flat", "line", "groups", "bell", "steep"), each=2, seed=1)
 
 
 def held_out_family() -> dict[str, tuple[Bandit, int]]:
-    """60 other problems with their budgets, on which nothing was chosen."""
+    """60 more, held out from version 1 of `bandit.auto_varde`. Version 2 was chosen on them too."""
     sizes = ((5, 600), (12, 240), (40, 1600))
     return _family(sizes, ("flat", "bell", "root", "power", "crowd below"), each=2, seed=2)
+
+
+def fresh_family() -> dict[str, tuple[Bandit, int]]:
+    """60 problems with their budgets, on which nothing was chosen."""
+    return _family(((6, 540), (14, 350), (32, 1440)), tuple(GAPS), each=2, seed=3)
+
+
+def small_family() -> dict[str, tuple[Bandit, int]]:
+    """A problem for each kind of noise, on which nothing was chosen. A few times its budget makes errors rare."""
+    rng, problems = np.random.default_rng(4), {}
+    for noise in NOISES:
+        arms, pattern = int(rng.integers(3, 13)), str(rng.choice(list(GAPS)))
+        gaps = np.append(0, GAPS[pattern](rng, arms - 1))
+        problems[f"{arms} arms, {noise}, {pattern}"] = _problem(rng, noise, gaps, 25 * arms), 25 * arms
+    return problems
 
 
 def _family(

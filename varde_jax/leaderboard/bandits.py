@@ -4,7 +4,7 @@ import numpy as np
 
 from varde_jax import bandit
 from varde_jax.bandit.problems import Bandit
-from varde_jax.leaderboard.bandit_families import held_out_family
+from varde_jax.leaderboard.bandit_families import fresh_family, held_out_family
 from varde_jax.leaderboard.entry import Entry
 from varde_jax.paper.bandits import INSTANCES, Instance
 
@@ -12,6 +12,7 @@ METRIC = "error"
 
 METHODS: dict[str, bandit.Method] = {
     "auto_varde": bandit.auto_varde(),
+    "auto_varde(version=1)": bandit.auto_varde(version=1),
     **{f"varde({each})": bandit.varde(temperature=each) for each in (0.05, 0.1, 0.15)},
     "ocba": bandit.ocba(),
     "aoap": bandit.aoap(),
@@ -74,11 +75,12 @@ def replayed(problem: Bandit, budget: int | None) -> Entry:
 
 
 def suites() -> dict[str, dict[str, Entry]]:
-    """The paper's problems, four further ones, and the generated family on which no setting was chosen."""
+    """The paper's problems, four further ones, and two generated families. No setting was chosen on the fresh one."""
     return {
         "paper": {
             name: entry(*each, 10_000 if name[:3] == "BAI" else 2048) for name, each in INSTANCES.items()
         },
         "further": {name: entry(*each, 1024 if name == "ROOT64" else 4096) for name, each in FURTHER.items()},
         "held-out": {name: entry(*each, 1024) for name, each in held_out_family().items()},
+        "fresh": {name: entry(*each, 1024) for name, each in fresh_family().items()},
     }
