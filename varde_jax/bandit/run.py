@@ -197,6 +197,11 @@ class BanditRun(Run):
             precision.TOO_SMALL: precision.underflows(abs(self.truth).max(), progress.moments.variance.max()),
         }
 
+    def draw(self, arms: Arms, arm: Array, label: Array, noise: Stream, outcomes: Any) -> tuple[Array, Any]:
+        """The reward of the method's `arm`, which is the problem's arm `label`, and `outcomes` with it counted."""
+        reward = self.admitted(self.problem.sample(label, noise))
+        return reward, self.problem.with_outcome(outcomes, label, noise) if self.counts_outcomes else None
+
     def admitted(self, reward: Array) -> Array:
         """A reward, or NaN if it breaks what the run was told."""
         return reward
@@ -238,8 +243,7 @@ def pull(run: BanditRun, setup: Setup, step: Array, progress: Progress, going: A
     label = table.read(setup.labels, arm) if run.method.relabel else arm
     before = table.read(arms.moments, arm)
     noise = run.problem.noise(setup.rewards, label, before.count)
-    reward = run.admitted(run.problem.sample(label, noise))
-    outcomes = run.problem.with_outcome(progress.outcomes, label, noise) if run.counts_outcomes else None
+    reward, outcomes = run.draw(arms, arm, label, noise, progress.outcomes)
     moments, method = learn(
         run.method, progress.method, arms, arm, kept(going, before.add(reward), before), reward
     )

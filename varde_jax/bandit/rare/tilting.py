@@ -31,9 +31,9 @@ class Tilts(NamedTuple):
 
 
 def statistics(problem: Bandit, count: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """Each arm's N, Σ(x − μ) and Σ(x − μ)², side by side: [runs, 3·arms]."""
+    """Each arm's N, Σ(x − μ) and Σ(x − μ)², side by side: [..., 3·arms]."""
     shift = mean - problem.means
-    return np.concatenate([count, count * shift, squares + count * shift**2], axis=1)
+    return np.concatenate([count, count * shift, squares + count * shift**2], axis=-1)
 
 
 def tilt(problem: Bandit, means: np.ndarray, ratios: np.ndarray) -> Tilts:
@@ -42,7 +42,7 @@ def tilt(problem: Bandit, means: np.ndarray, ratios: np.ndarray) -> Tilts:
     An arm whose noise the run cannot measure stays as it is. On discrete arms a mean is kept inside the range of the
     rewards, and the ratio is only approached: it scales the variance that the new mean alone would bring.
     """
-    noisy = (problem.deviations > 0) & problem.resolved(np.float64)
+    noisy = movable(problem)
     if isinstance(problem, Gaussian):
         shift = np.clip(means - problem.means, -FARTHEST * problem.stds, FARTHEST * problem.stds)
         shift, ratios = np.where(noisy, shift, 0), np.where(noisy, ratios, 1)
@@ -54,7 +54,7 @@ def tilt(problem: Bandit, means: np.ndarray, ratios: np.ndarray) -> Tilts:
 
     values, chances = _outcomes(problem)
     tilted, parts = np.tile(chances, (len(means), 1, 1)), np.zeros((3, *means.shape))
-    moved = ((means != problem.means) | (ratios != 1)) & _varies(values, chances) & noisy
+    moved = ((means != problem.means) | (ratios != 1)) & noisy
     arms = moved.nonzero()[1]
     offsets, shift = values[arms] - problem.means[arms, None], means[moved] - problem.means[arms]
     variance = _variance(offsets, _match_mean(offsets, chances[arms], shift, 0 * shift)[0])
@@ -66,6 +66,23 @@ def tilt(problem: Bandit, means: np.ndarray, ratios: np.ndarray) -> Tilts:
         return Tilts(Bernoulli(means), np.concatenate(parts, axis=1))
     problems = Categorical(means, np.broadcast_to(values, tilted.shape), tilted, tilted.cumsum(axis=2))
     return Tilts(problems, np.concatenate(parts, axis=1))
+
+
+def movable(problem: Bandit) -> np.ndarray:
+    """Marks the arms that have noise which a run can measure."""
+    noisy = (problem.deviations > 0) & problem.resolved(np.float64)
+    return noisy if isinstance(problem, Gaussian) else noisy & np.less(*_extremes(*_outcomes(problem)))
+
+
+def room(problem: Bandit, units: np.ndarray) -> np.ndarray:
+    """How many `units`, which have a sign, it is worth moving each arm.
+
+    A discrete arm may go nearly to its extreme reward, and a normal one four units past the best mean.
+    """
+    if isinstance(problem, Gaussian):
+        return np.minimum(problem.gaps() / abs(units) + 4, FARTHEST)
+    least, most = _extremes(*_outcomes(problem))
+    return 0.98 * (np.where(units > 0, most, least) - problem.means) / units
 
 
 def variances_at(problem: Bandit, means: np.ndarray) -> np.ndarray:
@@ -83,10 +100,6 @@ def _extremes(values: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.n
     return np.where(chances > 0, values, np.inf).min(axis=1), np.where(chances > 0, values, -np.inf).max(
         axis=1
     )
-
-
-def _varies(values: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    return np.less(*_extremes(values, chances))
 
 
 def _variance(offsets: np.ndarray, chances: np.ndarray) -> np.ndarray:
