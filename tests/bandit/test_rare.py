@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import varde_jax as vj
+from experiments.rare_coverage import Returns, error_of_returns
 from tests.agreement import z_score
 from varde_jax import bandit
-from varde_jax.bandit.rare import tilting
+from varde_jax.bandit.rare import steering, tilting
 from varde_jax.paper.bandits import INSTANCES
+from varde_jax.stats.estimate import of_share
 
 FULL = pytest.mark.full
 BAI4 = INSTANCES["BAI.4"].problem
@@ -133,23 +135,81 @@ def test_errors_that_depend_on_the_order_of_the_rewards_are_covered():
     assert error.trusted and z_score(error, exact) < 4
 
 
-@FULL
-@pytest.mark.filterwarnings("ignore:the estimate cannot be trusted")
-@pytest.mark.parametrize("runs", [100_000, 10**6])
-def test_varde_matches_plain_monte_carlo_where_half_its_errors_are_late_streaks(runs):
-    """`simulate(BAI4, varde(), budget=1700, runs=10**7, seed=1)` counts 63 errors, in five minutes."""
-    error = bandit.rare_error(BAI4, bandit.varde(), budget=1700, runs=runs)
-    print(error)
-    assert abs(error.mean - 63e-7) < 4 * np.hypot(error.stderr, 63**0.5 * 1e-7)
+@pytest.mark.parametrize(
+    "problem",
+    [bandit.gaussian([1.2, 0], 1), pytest.param(bandit.bernoulli([0.7, 0.2]), marks=FULL)],
+    ids=["gaussian", "bernoulli"],
+)
+def test_late_streaks_match_their_closed_form(problem):
+    error = bandit.rare_error(problem, Returns(), budget=200, runs=20_000)
+    assert error.trusted and z_score(error, error_of_returns(problem, 200)) < 4
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [bandit.gaussian([0.3, 0.1, 0], [0.5, 2, 0]), bandit.bernoulli([0.9, 0.3, 0]), RATINGS],
+    ids=["gaussian", "bernoulli", "ratings"],
+)
+def test_each_rung_has_its_likelihood_ratio_and_leads_the_wrong_way(problem):
+    ladder = steering.ladder(problem)
+    tilted = ladder.tilted
+    arms = np.repeat(np.arange(3), len(tilted.means) // 3)
+    shifts = (tilted.means - problem.means[arms]).reshape(3, -1)
+    assert (np.diff(shifts[0]) < 0).all() and (np.diff(shifts[1]) > 0).all() and not shifts[2].any()
+
+    rungs = np.flatnonzero(arms < 2)
+    arms = arms[rungs]
+    for reward in (0, 1 if problem is not RATINGS else 0.5):
+        if problem is RATINGS:
+            outcome = int(2 * reward)
+            direct = tilted.probabilities[rungs, outcome] / problem.probabilities[arms, outcome]
+        elif hasattr(problem, "stds"):
+            direct = stats.norm.pdf(reward, tilted.means[rungs], problem.stds[arms])
+            direct /= stats.norm.pdf(reward, problem.means[arms], problem.stds[arms])
+        else:
+            direct = stats.bernoulli.pmf(reward, tilted.means[rungs]) / stats.bernoulli.pmf(
+                reward, problem.means[arms]
+            )
+        assert ladder.log_ratio(arms, rungs, reward) == pytest.approx(np.log(direct), abs=1e-4)
 
 
 @FULL
-def test_varde_near_ten_to_the_minus_nine_is_flagged_as_a_floor():
-    """An independent prototype, blind to late streaks, gave 1.1 and 0.9 × 10⁻⁹, each to 16%. That is a floor."""
-    with pytest.warns(RuntimeWarning, match="cannot be trusted"):
-        error = bandit.rare_error(BAI4, bandit.varde(), budget=8000, runs=100_000)
+def test_varde_matches_plain_monte_carlo_for_a_hundredth_of_the_pulls():
+    """`simulate(BAI4, varde(), budget=1700, runs=10**8, seed=1)` counts 697 errors, in half an hour."""
+    plain = of_share(697e-8, 10**8)
+    error = bandit.rare_error(BAI4, bandit.varde(), budget=1700, runs=100_000)
     print(error)
-    assert 1e-9 * (1 - 4 * 0.16 / np.sqrt(2)) < error.mean
+    assert error.trusted and abs(error.mean - plain.mean) < 4 * np.hypot(error.stderr, plain.stderr)
+    assert (
+        plain.mean / error.stderr**2 > 100 * 2 * 100_000
+    )  # a run takes under twice the pulls of a plain one
+
+
+@FULL
+def test_the_mixture_alone_repeats_its_released_estimate():
+    with pytest.warns(RuntimeWarning, match="too few runs"):
+        error = bandit.rare_error(BAI4, bandit.varde(), budget=1700, runs=100_000, estimator="mixture")
+    assert (error.mean, error.stderr) == pytest.approx((5.4516e-6, 9.4547e-7), rel=1e-3)  # from version 0.2.0
+
+
+@FULL
+@pytest.mark.parametrize(("budget", "runs"), [(1700, 10_000), (16_000, 5000)])
+def test_too_few_late_streaks_are_flagged(budget, runs):
+    with pytest.warns(RuntimeWarning, match="too few runs"):
+        assert not bandit.rare_error(BAI4, bandit.varde(), budget=budget, runs=runs).trusted
+
+
+@FULL
+def test_neither_chunks_nor_the_back_end_change_the_estimate():
+    def estimate(**settings):
+        return bandit.rare_error(RATINGS, bandit.successive_rejects(), budget=200, runs=5000, **settings)
+
+    first = estimate(backend="fused")
+    assert estimate(backend="fused", chunk_size=100, workers=2).mean == pytest.approx(
+        first.mean, rel=1e-6, abs=0
+    )
+    other = estimate(backend="xla")
+    assert abs(other.mean - first.mean) < 4 * np.hypot(other.stderr, first.stderr)
 
 
 def test_an_estimate_without_evidence_warns():
@@ -172,3 +232,8 @@ def test_equal_arms_have_no_error():
 def test_bad_input(problem, runs, message):
     with pytest.raises(ValueError, match=message):
         bandit.rare_error(problem, bandit.uniform(), budget=20, runs=runs)
+
+
+def test_an_unknown_estimator_is_refused():
+    with pytest.raises(ValueError, match="estimator must be"):
+        bandit.rare_error(BAI4, bandit.uniform(), budget=20, runs=1000, estimator="smc")
