@@ -14,7 +14,7 @@ RUNS = 512
 def candidates(problem: Bandit, budget: int) -> dict[str, bandit.Method]:
     auto = bandit.auto_varde()
     methods: dict[str, bandit.Method] = {"auto_varde": auto}
-    for name in ("first_temperature", "last_temperature", "prior_weight"):
+    for name in ("first_temperature", "last_temperature", "prior_weight", "hedge_share", "hedge_evidence"):
         for value in (getattr(auto, name) / 2, getattr(auto, name) * 2):
             methods[f"auto_varde, {name} {value:g}"] = auto.replace(**{name: value})
     for value in (1.7, 2.4, 3.4, 4.8, 6.8):

@@ -6,6 +6,7 @@ import numpy as np
 
 from varde_jax import bandit
 from varde_jax.bandit.problems import Bandit
+from varde_jax.bandit.rare.estimate import RareEstimate
 from varde_jax.leaderboard.bandit_families import small_family
 from varde_jax.leaderboard.bandits import METHODS, informed
 from varde_jax.paper.bandits import INSTANCES
@@ -35,7 +36,7 @@ def enough(problem: Bandit, budget: int) -> int:
 def main() -> None:
     warnings.simplefilter("ignore", RuntimeWarning)  # the tables mark what is not trusted
     cases = KNOWN | {name: (each[0], enough(*each)) for name, each in small_family().items()}
-    errors: dict[str, list[bandit.RareEstimate]] = {}
+    errors: dict[str, list[RareEstimate]] = {}
     for case, (problem, budget) in cases.items():
         for name, method in (METHODS | informed(problem, budget)).items():
             runs = 50_000 if name in SHOWN else 5000
@@ -53,7 +54,7 @@ def main() -> None:
     print(format_text(["method", "geometric mean", "of the fresh", "below auto_varde", "not trusted"], rows))
 
 
-def text(error: bandit.RareEstimate) -> str:
+def text(error: RareEstimate) -> str:
     return f"{error.mean:.2e} ± {error.stderr:.0e}{'' if error.trusted else ' (not trusted)'}"
 
 
