@@ -15,7 +15,7 @@ class Node:
             self.entropy = np.log(len(self.legal))
         self.returns, self.rewards, self.children = defaultdict(list), defaultdict(list), defaultdict(dict)
         self.frozen, self.arrivals = {}, defaultdict(Counter)
-        self.noise, self.doubt = 0.0, 0.0
+        self.noise, self.doubt, self.gain = 0.0, 0.0, 0.0
         self.q, self.edge_entropy = np.zeros((2, search.model.actions))
 
     def counts(self):
@@ -26,15 +26,16 @@ class Node:
 
 
 class Search:
-    """`name` is a method's, "dp" or "mean" for VarDE, "auto", or "bellman" for UCT with Bellman values.
+    """`name` is a method's, "dp" or "mean" for VarDE, "auto" or "auto 1", or "bellman" for Bellman UCT.
 
-    `scale` is τ or c, and `other` ε or the floor.
+    `scale` is τ or c, and `other` ε or the floor. For "auto" they are its first and last temperatures.
     """
 
-    def __init__(self, model, name, scale, other, frozen, graph=False):
+    def __init__(self, model, name, scale, other, frozen, graph=False, budget=None):
         self.model, self.name, self.scale, self.other, self.frozen = model, name, scale, other, frozen
         self.root, self.size = Node(self, model.start, 0), 1
         self.graph, self.nodes, self.returns = graph, {}, []
+        self.budget, self.lengths = budget, []
 
     def trial(self, draws, node=None, parent=None):
         """`draws[depth]` holds uniform draws for the action and the outcome, and two normal ones."""
@@ -42,6 +43,7 @@ class Search:
         parent = np.ones(model.actions) if parent is None else parent
         node.visits += 1
         if node.is_leaf:
+            self.last_depth = node.depth
             return 0.0
         for_action, for_outcome, z, z_others = draws[node.depth]
         policy = np.zeros(model.actions)
@@ -73,10 +75,13 @@ class Search:
             after = self.policy(node, None)
             node.entropy = after @ (node.edge_entropy[node.legal] - np.log(after))
         if self.name == "auto":
+            node.gain = self.gains(node).max()
+        if self.name == "auto 1":
             w, noises, doubts, _ = self.uncertainties(node)
             node.noise, node.doubt = w @ noises, w @ doubts
         if node is self.root:
             self.returns.append(total)
+            self.lengths.append(self.last_depth)
         return total
 
     def branches(self, node, a):
@@ -91,8 +96,29 @@ class Search:
             weights = np.where([child.is_leaf for child in children], 1, counts + 1)
             node.edge_entropy[a] = np.average([child.entropy for child in children], weights=weights)
 
+    def gains(self, node):
+        """The g of each legal action in the docstring of `auto_varde`, over S². The influence is in closed form."""
+        length = np.mean(self.lengths or [1])
+        s2 = np.var(self.returns or [0]) / length
+        c = self.scale * (self.other / self.scale) ** (len(self.returns) / self.budget)
+        tau = c * node.visits**0.25 / length**2
+        best, gains = node.q[node.legal][node.counts() > 0].max(), []
+        for a, n in zip(node.legal, node.counts(), strict=True):
+            if not n:
+                gains.append(3)
+                continue
+            children, counts = self.branches(node, a)
+            below = sum((count / n) ** 2 * child.gain for child, count in zip(children, counts, strict=True))
+            v, z = 3 / n, 0
+            if s2:
+                values = np.repeat([child.value for child in children], counts)
+                v += (np.var(node.rewards[a]) + np.var(values)) / s2
+                z = (node.q[a] - best) / (tau * np.sqrt(s2 * (v / n + below)))
+            gains.append((v / (n * (n + 1)) + below) / (1 + z**2))
+        return np.array(gains)
+
     def uncertainties(self, node):
-        """The automatic rule's w, the two parts of U, and U (or, while D is 0, its limit over D²)."""
+        """The first automatic rule's w, the two parts of U, and U (or, while D is 0, its limit over D²)."""
         n, q = node.counts(), node.q[node.legal]
         noises, doubts = np.zeros(len(n)), np.ones(len(n))
         for place in np.flatnonzero(n):
@@ -124,6 +150,9 @@ class Search:
             scores = softmax(q / self.scale) ** 2 * variances / (n * (n + 1))
             return scores == scores.max()
         if self.name == "auto":
+            scores = self.gains(node) if n.min() else n == 0
+            return scores == scores.max()
+        if self.name == "auto 1":
             if not n.min():
                 return n == 0
             w, _, _, u = self.uncertainties(node)

@@ -52,6 +52,7 @@ def draws(seed, run):
         ("rents", "running", 3, "tree"),
         ("tents", "running", SHORT + 1, "tree"),
         ("auto", "running", 3, "graph"),
+        ("auto 1", "running", 3, "graph"),
         ("bellman", "running", 3, "hashed graph"),
         ("dents", "frozen", 3, "graph"),
         *(
@@ -60,6 +61,7 @@ def draws(seed, run):
                 ("mean", "running", 3, "tree"),
                 ("dents", "running", 3, "tree"),
                 ("auto", "running", 3, "tree"),
+                ("auto 1", "running", 3, "tree"),
                 ("auto", "running", SHORT + 1, "hashed graph"),
                 ("bellman", "running", 3, "tree"),
                 *(
@@ -80,7 +82,13 @@ def test_every_method_equals_plain_python(name, edge_reward, actions, shape, see
     elif name in ("uct", "bellman"):
         method = tree.uct(c=scale, epsilon=other, value_source="mean" if name == "uct" else "dp", **graph)
     elif name == "auto":
+        # Trials of three steps are hot at the rule's own temperatures, so half of the cases are colder.
+        scale, other = (400, 4) if seed % 2 == 0 else (10 * scale, other)
         method = tree.auto_varde(**graph)
+        if seed % 2:
+            method = method.replace(first_temperature=scale, last_temperature=other)
+    elif name == "auto 1":
+        method = tree.auto_varde(version=1, **graph)
     else:
         method = getattr(tree, name)(temperature=scale, epsilon=other, edge_reward=edge_reward, **graph)
     result = vj.simulate(
@@ -88,7 +96,7 @@ def test_every_method_equals_plain_python(name, edge_reward, actions, shape, see
     )
     solution = model.solve()
     for run in range(2):
-        plain = Search(model, name, scale, other, edge_reward == "frozen", shape != "tree")
+        plain = Search(model, name, scale, other, edge_reward == "frozen", shape != "tree", BUDGET)
         for trial in draws(seed, run):
             plain.trial(trial)
         tied = plain.recommended(plain.root)
@@ -105,14 +113,16 @@ def test_every_method_equals_plain_python(name, edge_reward, actions, shape, see
         assert {name: result.values(name)[run, -1] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @given(seed=st.integers(0, 2**32), power=st.integers(-40, 40))
-def test_scaling_the_rewards_changes_nothing_that_auto_varde_does(seed, power):
+def test_scaling_the_rewards_changes_nothing_that_auto_varde_does(version, seed, power):
     def metrics(unit):
         model = random_model(seed, 3)
         noise = jax.tree.map(lambda stds: unit * stds * (seed % 2), model.reward_noise)
         rewards = {name: unit * getattr(model, name) for name in ("rewards", "expected_rewards")}
         options = {"budget": BUDGET, "runs": 2, "record": "nodes", "per_run": True, "workers": 1}
-        result = vj.simulate(model.replace(reward_noise=noise, **rewards), tree.auto_varde(), **options)
+        method = tree.auto_varde(version=version)
+        result = vj.simulate(model.replace(reward_noise=noise, **rewards), method, **options)
         return np.array([result.values("nodes"), *(result.values(name) / unit for name in VALUES)])
 
     np.testing.assert_allclose(metrics(1.7**power), metrics(1), rtol=1e-4, atol=1e-5)

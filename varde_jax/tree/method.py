@@ -23,6 +23,8 @@ class Node(NamedTuple):
         visits: The arrivals at the node, this trial's included.
         parent_policy: [A], the weights that `select` gave the parent in this trial. Ones at the root.
         spread: The variance of the returns of all the search's earlier trials.
+        length: The mean number of steps of those trials, and 1 before the first.
+        progress: The share of the budget that they have spent, from 0 to below 1.
     """
 
     legal: Array
@@ -31,6 +33,8 @@ class Node(NamedTuple):
     visits: Array
     parent_policy: Array
     spread: Array
+    length: Array | float = 1.0
+    progress: Array | float = 0.0
 
 
 class Visit(NamedTuple):

@@ -91,7 +91,7 @@ def _plan(problem: Environment, method: Method, state: Any, depth: Array, key: A
     stream = Stream.from_key(key)
     state, known = problem.nearest_state(state)
     faults = Faults.none()._replace(bad_root=~known | (depth < 0) | (depth > problem.horizon))
-    search = Search(problem, method, state, depth, stream.at(0))
+    search = Search(problem, method, state, depth, stream.at(0), budget)
 
     # Not every method keeps the moments of its returns, so those of the root are kept here.
     def trial(

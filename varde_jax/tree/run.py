@@ -78,7 +78,8 @@ class TreeRun(Run):
         return State(stream, Tree.empty(self.environment, self.method, self.budget), Faults.none())
 
     def advance(self, state: State, start: Any, stop: Any) -> State:
-        search = Search(self.environment, self.method, self.environment.start, 0, state.stream.at(TRIALS))
+        stream = state.stream.at(TRIALS)
+        search = Search(self.environment, self.method, self.environment.start, 0, stream, self.budget)
 
         def trial(number: Array, before: tuple[Tree, Faults]) -> tuple[Tree, Faults]:
             return search.trial(*before, number)[:2]

@@ -1,56 +1,61 @@
 """VarDE for tree search with nothing to tune."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.core import table
+from varde_jax.core import checks, table
 from varde_jax.core.decision import Decision
 from varde_jax.core.moments import SummedMoments
 from varde_jax.core.pytree import scale
 from varde_jax.core.score import score
 from varde_jax.tree.method import Children, Method, Node, Visit, shared_options, untried_first
+from varde_jax.tree.methods.auto_varde_1 import AutoVarDE, RootOfGaps
 
 
-class RootOfGaps(Decision):
-    """f(z) = −2λ·Σ √(1 − zᵢ/λ) of standardised gaps z ≤ 0, so that wᵢ² = 1/(1 + |zᵢ|/λ).
+class ArcsinhOfGaps(Decision):
+    """f(z) = λ·Σ arsinh(zᵢ/λ) of standardised gaps z, so that wᵢ² = 1/(1 + zᵢ²/λ²).
 
-    Influence falls as a power of the gap. That of a log-sum-exp falls exponentially, and then a lottery whose
-    first few draws lose is never tried again.
+    Influence falls as a power of the gap, so a lottery whose first few draws lose is tried again.
     """
 
     width: float = scale()
 
     def __call__(self, means: Array) -> Array:
-        return -2 * self.width * jnp.sqrt(1 - means / self.width).sum()
+        return self.width * jnp.arcsinh(means / self.width).sum()
 
 
-class Belief(NamedTuple):
-    """A value, and the variance U = noise + doubt·D² of its estimate.
-
-    The two parts are kept apart because D², the variance of the trials' returns, moves as the search goes
-    on, and a node far from the current paths would otherwise keep a doubt measured in an old unit.
-    """
+class Summary(NamedTuple):
+    """A node's V, and its gain G as a multiple of S²."""
 
     value: Array
-    noise: Array
-    doubt: Array
+    gain: Array
 
 
 class Outlook(NamedTuple):
+    """An edge's n, Q, σ², and Σ p²·G′ as a multiple of S²."""
+
     trials: Array
-    belief: Belief
+    value: Array
+    variance: Array
+    gain_below: Array
 
 
-class AutoVarDE(Method):
-    """An edge stores the moments of its rewards, and a node's summary is a `Belief`."""
+class PathVarDE(Method):
+    """An edge stores the moments of its rewards. `auto_varde` states the rule."""
 
     decision: Decision
     prior_weight: float = scale()
+    first_temperature: float = scale()
+    last_temperature: float = scale()
 
     @property
     def reads_children(self) -> bool:
+        return True
+
+    @property
+    def ignores_scale(self) -> bool:
         return True
 
     def empty_edge(self) -> SummedMoments:
@@ -59,69 +64,74 @@ class AutoVarDE(Method):
     def count(self, edges: Outlook) -> Array:
         return edges.trials
 
-    @property
-    def ignores_scale(self) -> bool:
-        return True
-
     def value(self, edges: Outlook) -> Array:
-        return edges.belief.value
+        return edges.value
 
     def back_up_edge(self, edge: SummedMoments, visit: Visit) -> SummedMoments:
         return edge.add(visit.reward)
 
     def look_ahead(self, edge: SummedMoments, children: Children) -> Outlook:
-        below, shares = children.summaries, children.shares
-        share = 1 / jnp.maximum(edge.count, 1).astype(float)
+        below = children.summaries
         future = children.mean(below.value)
         variance = edge.spread + children.mean((below.value - future) ** 2)
-        noise = variance * share + children.mean(shares * below.noise)
-        doubt = self.prior_weight * share**2 + children.mean(shares * below.doubt)
-        return Outlook(edge.count, Belief(edge.mean + future, noise, doubt))
+        return Outlook(edge.count, edge.mean + future, variance, children.mean(children.shares * below.gain))
 
     def select(self, node: Node) -> Array:
-        influence, variance = self._weigh(node)
-        count = jnp.maximum(node.edges.trials, 1)
-        return untried_first(node, score(influence, count * variance, count))
+        return untried_first(node, self._gains(node))
 
-    def back_up_node(self, node: Node) -> Belief:
-        belief, weights = node.edges.belief, jnp.where(node.legal, self._weigh(node)[0], 0)
-        weights /= weights.sum()
-        return Belief(
-            table.largest(belief.value, node.tried),
-            (weights * belief.noise).sum(),
-            (weights * belief.doubt).sum(),
-        )
+    def back_up_node(self, node: Node) -> Summary:
+        gains = jnp.where(node.tried, self._gains(node), self.prior_weight)
+        return Summary(table.largest(node.edges.value, node.tried), table.largest(gains, node.legal))
 
-    def leaf(self, open_actions: Array) -> Belief:
-        return Belief(jnp.zeros(()), jnp.zeros(()), jnp.zeros(()))
+    def leaf(self, open_actions: Array) -> Summary:
+        return Summary(jnp.zeros(()), jnp.zeros(()))
 
-    def _weigh(self, node: Node) -> tuple[Array, Array]:
-        """Each action's influence, and U/D². Until two returns differ, only the counts matter."""
-        belief = node.edges.belief
-        unit = jnp.where(node.spread > 0, lax.rsqrt(node.spread), 0)
-        variance = belief.noise * unit * unit + belief.doubt
-        gaps = jnp.where(node.tried, belief.value - table.largest(belief.value, node.tried), 0)
-        leader = table.largest(variance, node.tried & (gaps >= 0))
-        standardised = gaps * unit * lax.rsqrt(variance + jnp.maximum(leader, 0))
-        return self.decision.influence(standardised), variance
+    def _gains(self, node: Node) -> Array:
+        """Each action's gain, as a multiple of S². Until two returns differ, only the counts matter."""
+        edges, count = node.edges, jnp.maximum(node.edges.trials, 1)
+        per_unit = jnp.where(node.spread > 0, lax.rsqrt(node.spread / node.length), 0)
+        variance = edges.variance * per_unit * per_unit + self.prior_weight / count
+
+        cooled = self.first_temperature * (self.last_temperature / self.first_temperature) ** node.progress
+        temperature = cooled * jnp.sqrt(jnp.sqrt(node.visits.astype(float))) / node.length**2
+        gaps = (edges.value - table.largest(edges.value, node.tried)) * per_unit
+        standardised = gaps * lax.rsqrt(variance / count + edges.gain_below) / temperature
+        influence = self.decision.influence(jnp.where(node.tried & (gaps < 0), standardised, 0))
+        influence /= influence.max()
+
+        return score(influence, variance, count) + influence**2 * edges.gain_below
 
 
-def auto_varde(*, transpositions: bool = True, max_nodes: int | None = None) -> AutoVarDE:
+def auto_varde(
+    *, transpositions: bool = True, max_nodes: int | None = None, version: Literal[1, 2] | None = None
+) -> PathVarDE | AutoVarDE:
     """VarDE with one setting for every problem. Scaling the rewards does not change what it does.
 
-    Each action has the Bellman value Q = R + Σ p·V over its children, and the variance of that estimate,
+    Influences multiply along a path, so a trial follows the path on which it most lowers the variance of the
+    root's decision. Each action has the Bellman value Q = R + Σ p·V over its children, and the gain
 
-        U = (σ² + D²/n)/n + Σ p²·U′.
+        g = w²·(v/(n(n+1)) + Σ p²·G′),   where v = σ² + 3·S²/n.
 
-    Here p is the share of the edge's n trials that reached a child, σ² the variance of the reward plus that of
-    V under p, and D² the variance of all trials' returns so far. The decision variable is −Σ √(1 − 2z)
-    over the standardised gaps z = (Q − Q*)/√(U + U*) to the leading action, and w is its gradient. A node has
-    V = Q*, and its U′ is the mean of U weighted by w, where an untried action has no gap and U = D². The search
-    takes every legal action once, and then the one with the largest w²·U/(n+1), which is the paper's score
-    with n·U as the variance. It recommends the tried action with the largest Q.
+    The first term is the paper's score, and the second what the rest of the trial adds. Here p is the share of
+    the edge's n trials that reached a child, and σ² the variance of the reward plus that of V under p.
+    S² = D²/L is one step's part of the variance D² of all returns so far, whose trials took L steps on average.
+    A node has V = Q*, the largest Q, and G, the largest g, where an untried action has 3·S². It keeps G as a
+    multiple of S².
+
+    The influence w is the gradient of Σ arsinh z, over the gaps z = (Q − Q*)/(τ·√(v/n + Σ p²·G′)). At a node's
+    N-th visit the temperature is τ = c·N^¼/L², so that a longer trial leaves the leading action less often
+    at each step. The factor c falls geometrically from 400 to 4 over the budget, so a checkpoint is not the
+    same as a search with that smaller budget.
+
+    The search takes every legal action once, and then the one with the largest g. It recommends the tried
+    action with the largest Q.
 
     Args:
         transpositions: As for `varde`, but on by default.
         max_nodes: As for `varde`.
+        version: 2, or None, is this rule. 1 is the earlier one, for repeating a figure that was made with it.
     """
-    return AutoVarDE(RootOfGaps(0.5), 1.0, **shared_options(transpositions, max_nodes))
+    options = shared_options(transpositions, max_nodes)
+    if version is not None and checks.integer("version", version, low=1, high=2) == 1:
+        return AutoVarDE(RootOfGaps(0.5), 1.0, **options)
+    return PathVarDE(ArcsinhOfGaps(1.0), 3.0, 400.0, 4.0, **options)

@@ -71,7 +71,8 @@ class EdgeRow(NamedTuple):
 class Tree(Pytree):
     """The tables, with the last row in use in each. `size` counts the nodes, root and leaves included.
 
-    `returns` holds the moments of the trials' returns, and `index` is None without transpositions.
+    `returns` holds the moments of the trials' returns, and `length` their mean number of steps. `index` is None
+    without transpositions.
     """
 
     nodes: Rows
@@ -80,6 +81,7 @@ class Tree(Pytree):
     last_edge: Array
     size: Array
     returns: SummedMoments
+    length: Array
     index: Index | None
 
     @classmethod
@@ -103,6 +105,7 @@ class Tree(Pytree):
             jnp.int32(EMPTY),
             jnp.int32(1),
             SummedMoments.empty(),
+            jnp.ones(()),
             Index.empty(environment, min(max(levels), nodes)) if method.transpositions else None,
         )
 

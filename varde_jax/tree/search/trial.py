@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from varde_jax.core import checks, precision, table
-from varde_jax.core.pytree import Pytree
+from varde_jax.core.pytree import Pytree, static
 from varde_jax.core.random import Stream
 from varde_jax.engine.chunks import require_memory
 from varde_jax.tree.environment import Environment
@@ -101,6 +101,7 @@ class Search(Pytree):
     state: Any
     depth: Any
     stream: Stream
+    budget: int = static()
 
     def trial(self, tree: Tree, faults: Faults, number: Array) -> Trial:
         """Play the trial with this number, and add it to the tree."""
@@ -126,7 +127,7 @@ class Search(Pytree):
             level, last, discount, uniform, noise = drawn
             stored = tree.nodes.read(node)
             records = tree.seen(self.method, tree.edges.read(stored.edges))
-            weights = self.method.select(_view(tree, stored, records, legal, parent_policy))
+            weights = self.method.select(self._view(tree, stored, records, legal, parent_policy))
             policy = jnp.where(legal, weights, 0).astype(float)
             choice = table.pick(policy, uniform)
             action = jnp.maximum(choice, 0)
@@ -184,7 +185,7 @@ class Search(Pytree):
             new_edge = edge._replace(record=record).with_child(noted.slot, noted.outcome, link)
             taken = jnp.arange(len(noted.legal)) == noted.action
             branches = jax.vmap(_where, (0, None, 0))(taken, new_edge, tree.edges.read(stored.edges))
-            node = _view(
+            node = self._view(
                 tree, stored, tree.seen(method, branches, (link, child)), noted.legal, noted.parent_policy
             )
             summary = method.back_up_node(node._replace(tried=node.tried | taken))
@@ -212,7 +213,13 @@ class Search(Pytree):
         (_, used), (nodes, edges, children, returns) = lax.scan(step, start, path, reverse=True)
         index = None if tree.index is None else tree.index.add(path.place, children)
         tables = tree.nodes.write(*nodes), tree.edges.write(*edges)
-        return Tree(*tables, *used, tree.returns.add(returns[0]), index), returns
+        moments = tree.returns.add(returns[0])
+        length = tree.length + (jnp.maximum(path.live.sum(), 1) - tree.length) / moments.count
+        return Tree(*tables, *used, moments, length, index), returns
+
+    def _view(self, tree: Tree, row: NodeRow, records: Any, legal: Array, parent_policy: Array) -> Node:
+        so_far = tree.returns.spread, tree.length, tree.returns.count.astype(float) / self.budget
+        return Node(legal, row.edges != EMPTY, records, row.visits + 1, parent_policy, *so_far)
 
 
 def check_search(environment: Environment, method: Any, budget: int, *, trees: int) -> None:
@@ -237,10 +244,6 @@ def _draw(environment: Environment, stream: Stream, number: Array) -> tuple[Arra
         return None, (draw(3).uniform(), environment.noise(draw))
 
     return lax.scan(at_depth, None, jnp.arange(environment.horizon, dtype=jnp.int32))[1]
-
-
-def _view(tree: Tree, row: NodeRow, records: Any, legal: Array, parent_policy: Array) -> Node:
-    return Node(legal, row.edges != EMPTY, records, row.visits + 1, parent_policy, tree.returns.spread)
 
 
 def _allocate(row: Array, live: Array, last: Array, end: int) -> tuple[Array, Array]:
