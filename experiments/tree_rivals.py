@@ -1,7 +1,8 @@
 """Tune Bellman UCT and BTS for each problem of the tree leaderboard: `python -m experiments.tree_rivals`.
 
 It prints the regret of every setting of a grid, and the best for each budget. Name problems to run only those.
-The leaderboard measures the chosen settings on other seeds.
+The leaderboard measures the chosen settings on other seeds. For a held-out family the regret is a mean over three
+members, each in units of V* less the value of uniform play.
 """
 
 import itertools
@@ -10,8 +11,8 @@ import sys
 import numpy as np
 
 import varde_jax as vj
+from varde_jax.leaderboard import tree_search
 from varde_jax.leaderboard.entry import Entry
-from varde_jax.leaderboard.tree_search import BENCHMARKS, FAMILIES, METRIC, RIVALS
 from varde_jax.report.tables import format_text
 
 GRIDS = {
@@ -20,15 +21,22 @@ GRIDS = {
 }
 
 
-def report(name: str, benchmark: Entry) -> None:
-    problem, budget, runs = benchmark.problem, benchmark.budget, benchmark.runs
-    optimum, budgets = float(problem.solve().optimal_value), (budget // 10, budget)
+def regret(entry: Entry, label: str, setting: tree_search.Setting, *, relative: bool) -> np.ndarray:
+    """A rival's regret at a tenth of the budget and at the whole. Neither rival reads the budget."""
+    solution, method = entry.problem.solve(), tree_search.RIVALS[label](entry.problem, setting)
+    options = {"budget": entry.budget, "runs": entry.runs // 2, "checkpoints": [entry.budget // 10]}
+    values = vj.simulate(entry.problem, method, progress=False, **options).curve(tree_search.METRIC).mean
+    unit = solution.optimal_value - solution.uniform_value if relative else 1
+    return (solution.optimal_value - values) / unit
+
+
+def report(name: str, entries: list[Entry]) -> None:
+    budgets, relative = (entries[0].budget // 10, entries[0].budget), len(entries) > 1
     for label, grid in GRIDS.items():
-        regrets = []
-        for setting in grid:
-            method = RIVALS[label](problem, setting)
-            options = {"budget": budget, "runs": runs // 2, "checkpoints": budgets[:1], "progress": False}
-            regrets.append(optimum - vj.simulate(problem, method, **options).curve(METRIC).mean)
+        regrets = [
+            np.mean([regret(each, label, setting, relative=relative) for each in entries], axis=0)
+            for setting in grid
+        ]
         rows = [
             [str(setting), *(f"{x:.5f}" for x in row)] for setting, row in zip(grid, regrets, strict=True)
         ]
@@ -38,7 +46,10 @@ def report(name: str, benchmark: Entry) -> None:
 
 
 if __name__ == "__main__":
-    firsts = {name: Entry(member(0), budget, runs) for name, (member, budget, runs) in FAMILIES.items()}
-    for name, benchmark in (BENCHMARKS | firsts).items():
+    problems = {name: [entry] for name, entry in tree_search.BENCHMARKS.items()}
+    for families, members in (tree_search.FAMILIES, [0]), (tree_search.HELD_OUT, tree_search.TUNING_MEMBERS):
+        for name, (member, budget, runs) in families.items():
+            problems[name] = [Entry(member(index), budget, runs) for index in members]
+    for name, entries in problems.items():
         if name in (sys.argv[1:] or [name]):
-            report(name, benchmark)
+            report(name, entries)

@@ -16,6 +16,7 @@ METRIC = "policy_value"
 
 METHODS: dict[str, tree.Method] = {
     "auto_varde": tree.auto_varde(),
+    "auto_varde, version 1": tree.auto_varde(version=1),
     "uniform": tree.uct(epsilon=1, value_source="dp", transpositions=True),
     "Bellman UCT, default": tree.uct(value_source="dp", transpositions=True),
 }
@@ -31,6 +32,17 @@ BENCHMARKS = {
 
 FAMILIES = {"lakes": (families.random_lake, 3000, 32), "trees": (families.random_tree, 2000, 128)}
 """Each family with its budget and runs. The rivals are tuned on member 0, and the suite is members 1 to 6."""
+
+HELD_OUT = {
+    "new lakes": (families.random_lake, 3000, 32),
+    "new trees": (families.random_tree, 2000, 128),
+    "terrains": (families.random_terrain, 5000, 32),
+    "machines": (families.random_machine, 5000, 32),
+}
+"""The same, for problems that played no part in choosing the rule of `auto_varde`."""
+
+TUNING_MEMBERS, HELD_OUT_MEMBERS = range(100, 103), range(103, 109)
+"""The members of a held-out family on which the rivals are tuned, and those of the suites."""
 
 Setting = tuple[int, float]
 """The power of 3 that gives c or τ in units of V* less the value of uniform play, and ε."""
@@ -50,6 +62,14 @@ _TUNED: dict[tuple[str, int], tuple[Setting, Setting]] = {
     ("deep_sea", 10_000): ((2, 0.1), (-3, 3)),
     ("lakes", 3000): ((0, 0.1), (-6, 1)),
     ("trees", 2000): ((0, 0.1), (-4, 1)),
+    ("new lakes", 300): ((-3, 0), (-4, 0.25)),
+    ("new lakes", 3000): ((0, 0.1), (-5, 1)),
+    ("new trees", 200): ((0, 0), (-4, 1)),
+    ("new trees", 2000): ((0, 0.1), (-5, 1)),
+    ("terrains", 500): ((-3, 0), (-6, 0.25)),
+    ("terrains", 5000): ((-2, 0.1), (-6, 1)),
+    ("machines", 500): ((-3, 0.1), (-5, 1)),
+    ("machines", 5000): ((-2, 0), (-5, 1)),
 }
 """The settings of Bellman UCT and BTS for a problem and a budget, from `python -m experiments.tree_rivals`."""
 
@@ -83,14 +103,22 @@ def _with_rivals(name: str, entry: Entry) -> Entry:
     return replace(entry, tuned=tuned)
 
 
+def _at_a_tenth(entry: Entry) -> Entry:
+    return Entry(entry.problem, entry.budget // 10, 2 * entry.runs)
+
+
 def suites() -> dict[str, dict[str, Entry]]:
-    """The paper's four problems and two more, at their budgets and at a tenth; and two generated families."""
+    """The six benchmarks and the held-out families, at their budgets and at a tenth; and two more families."""
+    held_out = [
+        (name, f"{name} {index}", Entry(member(index), budget, runs))
+        for name, (member, budget, runs) in HELD_OUT.items()
+        for index in HELD_OUT_MEMBERS
+    ]
     return {
         "full": {name: _with_rivals(name, each) for name, each in BENCHMARKS.items()},
-        "tenth": {
-            name: _with_rivals(name, Entry(each.problem, each.budget // 10, 2 * each.runs))
-            for name, each in BENCHMARKS.items()
-        },
+        "tenth": {name: _with_rivals(name, _at_a_tenth(each)) for name, each in BENCHMARKS.items()},
+        "held-out": {label: _with_rivals(name, each) for name, label, each in held_out},
+        "held-out-tenth": {label: _with_rivals(name, _at_a_tenth(each)) for name, label, each in held_out},
         **{
             name: {
                 f"{name} {index}": _with_rivals(name, Entry(member(index), budget, runs))
