@@ -7,11 +7,12 @@ import pytest
 import varde_jax as vj
 from varde_jax import tree
 from varde_jax.core.decision import log_sum_exp
+from varde_jax.experiment.file import constructors
 from varde_jax.leaderboard import tree_search
 
 
 def test_on_sailing_at_a_tenth_it_has_at_most_one_and_a_half_times_the_regret_of_tuned_bellman_uct():
-    """The rival's regret is 0.33 on the leaderboard, and that of version 1 is 3.3."""
+    """The rival's regret is about 0.33, and that of version 1 is ten times as much."""
     problem = tree.sailing()
     result = vj.simulate(problem, tree.auto_varde(), budget=3000, runs=16, workers=1)
     value = result.estimate("policy_value")
@@ -51,3 +52,8 @@ def test_a_horizon_that_no_trial_reaches_changes_nothing():
         for each in (problem, problem.replace(horizon=9))
     )
     np.testing.assert_array_equal(short.counts, long.counts)
+
+
+def test_an_experiment_file_can_name_it():
+    """Constructors are found by the class that they say they return."""
+    assert "auto_varde" in constructors(tree, tree.Method)

@@ -38,9 +38,9 @@ def random_terrain(index: int) -> Tabular:
     random = np.random.default_rng([6, index])
     size, cells = 8, np.arange(64)
     headings = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
-    taken = headings[(np.arange(4)[:, None] + [0, 1, -1]) % 4]  # as meant, or at a right angle to it
+    taken = np.stack([np.roll(headings, turn, axis=0) for turn in (0, -1, 1)], axis=1)  # as meant, or aside
     places = np.clip(np.stack(np.divmod(cells, size), axis=1)[:, None, None] + taken, 0, size - 1)
-    successors = places @ [size, 1]
+    successors = size * places[..., 0] + places[..., 1]
     slip, costs = random.uniform(0.05, 0.3), random.lognormal(0, random.uniform(0.3, 1), len(cells))
     return from_outcomes(
         np.repeat(cells[:, None] < cells[-1], 4, axis=1),

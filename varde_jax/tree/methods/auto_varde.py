@@ -104,7 +104,7 @@ class PathVarDE(Method):
 
 def auto_varde(
     *, transpositions: bool = True, max_nodes: int | None = None, version: Literal[1, 2] | None = None
-) -> PathVarDE | AutoVarDE:
+) -> Method:
     """VarDE with one setting for every problem. Scaling the rewards does not change what it does.
 
     Influences multiply along a path, so a trial follows the path on which it most lowers the variance of the
