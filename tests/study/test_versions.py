@@ -61,6 +61,11 @@ def test_version_2_by_name_is_refused(folder):
         go_on(folder, methods(version=2))
 
 
+def test_a_setting_that_version_1_lacks_is_refused(folder):
+    with pytest.raises(ValueError, match="was AutoVarDE and is now HedgedVarDE"):
+        go_on(folder, methods(version=1) | {"auto": bandit.auto_varde().replace(hedge_share=2.0)})
+
+
 def test_redo_and_a_new_label_get_version_2(folder):
     with pytest.warns(UserWarning, match=f"ablated, hotter in .* {WARNING}"):
         got = pulls(go_on(folder, methods() | {"new": bandit.auto_varde()}, redo=["auto"]))

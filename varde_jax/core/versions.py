@@ -1,7 +1,7 @@
 """Default rules that have replaced earlier ones, with which stored results must go on."""
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
@@ -15,18 +15,17 @@ Rule = TypeVar("Rule", bound=Pytree)
 class Revised(Pytree):
     """The second version of a default rule. It is `pinned` if it was asked for by its number."""
 
-    pinned: bool = remark(default=False)
+    pinned: bool = remark(default=False, kw_only=True)
 
     def first_version(self) -> Pytree:
         """The rule that the same call gave before."""
         raise undefined(self, "first_version")
 
-    def carried(self, default: Pytree, first: Rule) -> Rule:
-        """`first`, with the settings in which this rule differs from its own `default`."""
-        shared = (field.name for field in dataclasses.fields(first) if hasattr(self, field.name))
-        return first.replace(
-            **{n: getattr(self, n) for n in shared if not _same(getattr(self, n), getattr(default, n))}
-        )
+    def carried(self, default: Pytree, first: Rule) -> Rule | Self:
+        """`first`, with the settings in which this rule differs from its own `default`; or this, if it lacks one."""
+        names = [field.name for field in dataclasses.fields(self) if field.name != "pinned"]
+        changed = {n: getattr(self, n) for n in names if not _same(getattr(self, n), getattr(default, n))}
+        return first.replace(**changed) if all(hasattr(first, name) for name in changed) else self
 
 
 def checked_version(version: Any) -> int | None:

@@ -5,11 +5,12 @@ from typing import Literal, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from varde_jax.core import checks, table
+from varde_jax.core import table
 from varde_jax.core.decision import Decision
 from varde_jax.core.moments import SummedMoments
 from varde_jax.core.pytree import scale
 from varde_jax.core.score import score
+from varde_jax.core.versions import Revised, checked_version
 from varde_jax.tree.method import Children, Method, Node, Visit, shared_options, untried_first
 from varde_jax.tree.methods.auto_varde_1 import AutoVarDE, RootOfGaps
 
@@ -42,7 +43,7 @@ class Outlook(NamedTuple):
     gain_below: Array
 
 
-class PathVarDE(Method):
+class PathVarDE(Method, Revised):
     """An edge stores the moments of its rewards. `auto_varde` states the rule."""
 
     decision: Decision
@@ -57,6 +58,9 @@ class PathVarDE(Method):
     @property
     def ignores_scale(self) -> bool:
         return True
+
+    def first_version(self) -> Method:
+        return self.carried(auto_varde(), auto_varde(version=1))
 
     def empty_edge(self) -> SummedMoments:
         return SummedMoments.empty()
@@ -129,9 +133,10 @@ def auto_varde(
     Args:
         transpositions: As for `varde`, but on by default.
         max_nodes: As for `varde`.
-        version: 2, or None, is this rule. 1 is the earlier one, for repeating a figure that was made with it.
+        version: 1 is the earlier rule, for repeating a figure that was made with it. With no version you get 2,
+            except that a stored study that began with 1 goes on with 1.
     """
     options = shared_options(transpositions, max_nodes)
-    if version is not None and checks.integer("version", version, low=1, high=2) == 1:
+    if checked_version(version) == 1:
         return AutoVarDE(RootOfGaps(0.5), 1.0, **options)
-    return PathVarDE(ArcsinhOfGaps(1.0), 3.0, 400.0, 4.0, **options)
+    return PathVarDE(ArcsinhOfGaps(1.0), 3.0, 400.0, 4.0, pinned=version is not None, **options)
