@@ -80,14 +80,19 @@ def test_a_new_value_of_a_sweep_follows_the_stored_ones(folder):
 
 
 def test_a_search_goes_on_with_version_1(tmp_path):
-    folder = shutil.copytree(FIRST / "tree", tmp_path / "study")
+    def value(name, method):
+        folder = shutil.copytree(FIRST / "tree", tmp_path / name)
+        study = vj.run_study({"lake": tree.frozen_lake()}, {"auto": method}, budgets=200, runs=64, out=folder)
+        return study.result(method="auto").estimate("policy_value").mean
+
     with pytest.warns(UserWarning, match=WARNING):
-        study = vj.run_study(
-            {"lake": tree.frozen_lake()}, {"auto": tree.auto_varde()}, budgets=200, runs=64, out=folder
-        )
-    assert study.result(method="auto").estimate("policy_value").mean == pytest.approx(
-        EXPECTED["tree"]["auto"]
-    )
+        assert value("default", tree.auto_varde()) == value("named", tree.auto_varde(version=1))
+
+
+def test_version_1_repeats_the_searches_of_the_release():
+    """The lake is full of ties. A kernel rounds them alike on every processor, and XLA does not."""
+    result = vj.simulate(tree.frozen_lake(), tree.auto_varde(version=1), budget=200, runs=64, backend="fused")
+    assert result.estimate("policy_value").mean == pytest.approx(EXPECTED["tree"]["auto"])
 
 
 @pytest.mark.parametrize("method", [None, bandit.auto_varde(), bandit.auto_varde(version=1)])

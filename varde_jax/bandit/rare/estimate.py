@@ -95,7 +95,7 @@ def rare_error(
         runs: At least 1,000. The pilot rounds take 28% of them, and at most 80,000.
         estimator: With `"splitting"` each run splits into branches near its end, and a branch may steer the last
             rewards of a starved arm. That takes up to twice the pulls, and finds the errors of methods such as
-            VarDE. `"mixture"` does neither, and repeats the estimates of version 0.2. The rest is as in `simulate`.
+            VarDE. `"mixture"` does neither, and repeats the estimates of version 0.1. The rest is as in `simulate`.
 
     Warns:
         RuntimeWarning: If the estimate is not `trusted`.
