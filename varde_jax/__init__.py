@@ -8,6 +8,7 @@ from varde_jax.core import decision, table, theory
 from varde_jax.core.protocol import Metric
 from varde_jax.core.pytree import chance, scale, static
 from varde_jax.core.random import Stream
+from varde_jax.core.version import VERSION as __version__  # noqa: F401
 from varde_jax.engine.result import Result
 from varde_jax.engine.simulation import simulate
 from varde_jax.gradients.expected import expectation

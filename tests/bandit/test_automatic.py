@@ -43,12 +43,14 @@ def test_a_tie_at_the_top_leaves_a_distant_arm_a_share_of_the_budget():
         assert pulls(bandit.gaussian([1, 1, -30], 1), budget, 32)[:, 2].min() >= budget / 3**1.25 / 9
 
 
+@pytest.mark.full
 def test_where_errors_are_small_it_errs_less_than_successive_rejects_and_version_1():
     ours, *others = (
-        bandit.rare_error(bandit.gaussian([1, 0, 0, -2], 1), method, budget=150, runs=8000, progress=False)
+        bandit.rare_error(bandit.gaussian([1, 0, 0, -2], 1), method, budget=150, runs=60_000)
         for method in (AUTO, bandit.successive_rejects(), bandit.auto_varde(version=1))
     )
     for other in others:
+        assert ours.trusted and other.trusted
         assert other.mean - ours.mean > 3 * np.hypot(ours.stderr, other.stderr)
 
 

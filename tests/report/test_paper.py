@@ -210,8 +210,9 @@ def test_a_pdf_has_its_width_and_everything_lies_on_it(tmp_path):
 def test_the_command_writes_a_papers_files(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(report.tables, "write_figure", lambda path, figure: None)
     (tmp_path / "a.toml").write_text(
-        'runs = 300\nbudgets = 30\nproblems.p = { use = "gaussian", means = [0.3, 0.2, 0.1], stds = 0.3 }\n'
-        'methods.VarDE = { use = "varde", sweep.temperature = [0.1] }\nmethods.cold = { use = "varde" }'
+        'runs = 300\nbudgets = 30\nproblems."Δ/σ" = { use = "gaussian", means = [0.3, 0.2, 0.1], stds = 0.3 }\n'
+        'methods.VarDE = { use = "varde", sweep.temperature = [0.1] }\nmethods.cold = { use = "varde" }',
+        encoding="utf-8",
     )
     (tmp_path / "b.toml").write_text("budgets = 20")
     out = ["--out", str(paper := tmp_path / "out")]
@@ -219,7 +220,7 @@ def test_the_command_writes_a_papers_files(tmp_path, capsys, monkeypatch):
     assert "one budget for each problem" in capsys.readouterr().err
     assert main(["run", str(tmp_path / "b.toml"), *out, "--add", "--target", "0.3", "--pdf", "234.9pt"]) == 0
     study, paper = vj.load_study(paper), paper / "paper"
-    assert page_of(paper / "error-against-budget--p.pdf") == pytest.approx(234.9 / 72.27)
+    assert page_of(paper / "error-against-budget--Δ-σ.pdf") == pytest.approx(234.9 / 72.27)
     assert (paper / "error.md").read_text(encoding="utf-8") == report.comparison(study).markdown()
     assert (paper / "error-budgets.md").read_text(encoding="utf-8") == report.budget_for(
         study, 0.3

@@ -66,7 +66,7 @@ def test_own_code_stays_as_it_is_and_is_asked_for_only_when_needed(tmp_path):
     run(tmp_path, methods=MINE | varde(0.1))
     assert_same_study(vj.extend_study(tmp_path, methods=varde(0.3)), run(methods=MINE | varde(0.1, 0.3)))
     before = contents(tmp_path)
-    for more in ({"problems": Q}, {"budgets": 20}, {"runs": 1200}, {"redo": "mine"}):
+    for more in ({"problems": Q}, {"budgets": 20}, {"runs": 1200}):
         with pytest.raises(ValueError, match=r"needs the method mine, .* give it again in methods"):
             vj.extend_study(tmp_path, **more)
     with pytest.raises(ValueError, match=r"bonus was 3\.0 and is now 0\.7"):
@@ -137,3 +137,23 @@ def test_the_command_adds_to_a_study_in_format_1(tmp_path, capsys):
     assert_same_study(vj.load_study(out).select(method="VarDE", temperature=0.3), alone)
     assert main(["run", str(FORMAT_1 / "study.toml"), "--out", str(out)]) == 1
     assert "add to the study with --add" in capsys.readouterr().err
+
+
+def test_the_command_gives_a_new_problem_the_old_budgets_and_the_added_ones(tmp_path):
+    out, file, methods = tmp_path / "out", tmp_path / "more.toml", {"even": bandit.uniform()}
+    problems = {"old": bandit.bernoulli([0.5, 0.3]), "new": bandit.bernoulli([0.6, 0.3])}
+    vj.run_study({"old": problems["old"]}, methods, budgets=[8, 24], runs=64, out=out)
+    file.write_text('budgets = 16\n[problems.new]\nuse = "bernoulli"\nmeans = [0.6, 0.3]')
+    assert main(["run", str(file), "--out", str(out), "--add", "--no-report"]) == 0
+    whole = vj.run_study(problems, methods, budgets=[8, 16, 24], runs=64)
+    assert len(added := vj.load_study(out)) == 6
+    for labels, result in whole:
+        assert added.result(**labels).estimate("error") == result.estimate("error")
+
+
+def test_a_redo_that_would_do_nothing_is_named(tmp_path):
+    given = {"p": bandit.bernoulli([0.5, 0.3])}, {"even": bandit.uniform()}
+    with pytest.warns(UserWarning, match="redo names 'evne', which is no method"):
+        vj.run_study(*given, budgets=8, runs=64, out=tmp_path, redo="evne")
+    with pytest.raises(ValueError, match="redo names 'even', so give what replaces it"):
+        vj.extend_study(tmp_path, redo="even")

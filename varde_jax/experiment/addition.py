@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from varde_jax.experiment.file import read_experiment
+from varde_jax.study.design import check_budgets
+from varde_jax.study.extending import budgets_by_problem
 from varde_jax.study.storage import Folder
 
 
@@ -23,6 +25,11 @@ def read_addition(path: Path, folder: Path) -> dict[str, Any]:
             )
     budgets = arguments["budgets"]
     if None in budgets:
-        usual = budgets.pop(None)
-        arguments["budgets"] = {labels["problem"]: usual for labels in cells} | budgets
+        added = check_budgets(budgets.pop(None))
+        stored = budgets_by_problem(cells)
+        usual = set(map(frozenset, stored.values()))
+        whole = sorted({*added, *(usual.pop() if len(usual) == 1 else ())})
+        arguments["budgets"] = (
+            dict.fromkeys(arguments["problems"], whole) | dict.fromkeys(stored, added) | budgets
+        )
     return arguments

@@ -74,7 +74,7 @@ def read_experiment(path: Path, *, partial: bool = False) -> dict[str, Any]:
         budgets: dict[str | None, Any] = {None: settings.get("budgets")} if partial else {}
         for label, table in _tables(settings, "problems", partial):
             with _at(f"[problems.{label}]"):
-                budgets[label] = table.pop("budgets", settings.get("budgets"))
+                budgets[label] = table.pop("budgets", None if partial else settings.get("budgets"))
                 problems[label], usual_budget = _problem(table, domain, path.parent)
                 if partial:
                     continue
@@ -103,7 +103,9 @@ def _tables(settings: dict[str, Any], name: str, optional: bool) -> list[tuple[s
     if not settings.get(name):
         if optional:
             return []
-        raise ValueError(f"{name} is missing: add a table such as [{name}.NAME]")
+        raise ValueError(
+            f"{name} is missing: add a table such as [{name}.NAME], or give --add to add to a study"
+        )
     for label, table in settings[name].items():
         if not isinstance(table, dict):
             raise ValueError(f"{name}.{label} must be a table, [{name}.NAME], got {table!r}")

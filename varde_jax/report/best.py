@@ -71,6 +71,8 @@ def comparison(
         caption += (
             " ≥ marks a lower bound, since the budget cut some runs short; no method is tested against one."
         )
+    if any(not each.tally.deviations[-1].any() and each.estimate.stderr for each in grid.samples):
+        caption += " Where all runs agree, the standard error is the width of the 95% interval over 3.92."
     if any(len({each.tally.runs for each in column}) > 1 for column in samples):
         caption += " Cells with unequal runs cannot be paired, and get a more cautious test."
     if study.missing:

@@ -71,7 +71,7 @@ def budget_for(
         f"{shared}, with its 95% interval, from {grid.runs}. It is interpolated between the budgets that were run."
     )
     if any(record["status"] != "interpolated" for record in records):
-        caption += " Where those do not fix it, only the interval is given."
+        caption += " Where those do not fix it, only the interval is given, or its one known end."
     return Exhibit(tables.Table(caption, ["method", *header], list(rows.values())), records)
 
 

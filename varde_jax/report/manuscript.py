@@ -22,7 +22,7 @@ def exhibits_of(
 ) -> tuple[dict[str, Exhibit], list[str]]:
     """The tables by the name of their files, and a line for each that is left out."""
     for name in (*targets, *better):
-        checks.choice("each metric of target and better", name, study.metrics)
+        checks.choice("each metric with a target or a direction", name, study.metrics)
     exhibits: dict[str, Exhibit] = {}
     notes = []
     for metric in study.metrics:
@@ -67,7 +67,7 @@ def write_manuscript(
         assert width is not None
         for panel in plan.panels:
             title = title_of(panel)
-            slug = re.sub(r"[^A-Za-z0-9]+", "-", title).strip("-")[:100]
+            slug = re.sub(r"[\W_]+", "-", title).strip("-").encode()[:100].decode(errors="ignore")
             if len(panel) > plan.most:
                 print(
                     f"Left out {name} of {title}, which would be too crowded: draw a selection with plot.pdf"

@@ -60,7 +60,7 @@ def mean_ranks(study: Study, *, metric: str | None = None, better: str | None = 
     columns = [column for column in grid.columns if len(column.samples) == len(methods)]
     if len(methods) < 2 or not columns:
         raise ValueError(
-            f"ranks need two or more methods that all have a {grid.metric} on one problem and budget"
+            f"ranks by {grid.metric} need two or more methods with results on one problem and budget"
         )
     if (tests := len(columns) * len(methods) * (len(methods) - 1)) > _MOST_TESTS:
         raise ValueError(f"ranks would need {tests:,} paired tests: narrow the study with study.select(...)")

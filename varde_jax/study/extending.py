@@ -71,6 +71,9 @@ def extend_study(
     if settings.get("metrics") and not metrics:
         raise ValueError(f"{folder} has metrics of your own: give {', '.join(settings['metrics'])} again")
     resources, redo = Resources.checked(chunk_size, workers, devices), checks.items("redo", redo)
+    for label in redo:
+        if label not in (methods or ()) and label not in (problems or ()):
+            raise ValueError(f"redo names {label!r}, so give what replaces it in methods or problems")
 
     places, remade = _points("problem", problems, [parts_of(each)[0] for each in stored], manifest)
     choices, also = _points("method", methods, [parts_of(each)[2] for each in stored], manifest)
@@ -123,6 +126,14 @@ def _points(
     return list((points | new).values()), old.keys() - new.keys()
 
 
+def budgets_by_problem(cells: list[Labels]) -> dict[str, set[int]]:
+    """The budgets that these cells have for each problem's label."""
+    found: dict[str, set[int]] = {}
+    for each in cells:
+        found.setdefault(str(each["problem"]), set()).add(int(each["budget"]))
+    return found
+
+
 def _budgets(given: Any, places: list[Labels], stored: list[Labels]) -> list[list[int]]:
     """The budgets of each problem, old and new."""
     labels = dict.fromkeys(str(place["problem"]) for place in places)
@@ -130,9 +141,7 @@ def _budgets(given: Any, places: list[Labels], stored: list[Labels]) -> list[lis
         named = {checks.choice("each key of budgets", n, labels): check_budgets(v) for n, v in given.items()}
     else:
         named = {} if given is None else dict.fromkeys(labels, check_budgets(given))
-    old: dict[str, set[int]] = {}
-    for each in stored:
-        old.setdefault(str(each["problem"]), set()).add(int(each["budget"]))
+    old = budgets_by_problem(stored)
     usual = set(map(frozenset, old.values()))
     for label in labels:
         if label not in named and label not in old and len(usual) > 1:

@@ -84,7 +84,7 @@ class Study:
         """
         names, known = checks.items("methods", methods), {name_of(each): each for each in lineup(self)}
         if not all(isinstance(name, str) for name in names) or not known.keys() & set(names):
-            raise ValueError(f"methods must be names, with one or more of {list(known)[:20]}, got {names!r}")
+            raise ValueError(f"a style must name one or more of {list(known)[:20]}, got {names!r}")
         first = (known.get(name, {"method": name}) for name in names)
         return replace(self, _lineup=tuple(methods_of((), (*first, *known.values()))))
 

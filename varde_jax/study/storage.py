@@ -5,6 +5,7 @@ import datetime
 import json
 import os
 import platform
+import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -80,6 +81,9 @@ class Folder:
         held, given = set(map(key_of, old.values())), set(map(key_of, cells))
         if keep:
             settings, given = joined(manifest["settings"], settings), given | held
+        known = {labels[kind] for labels in (*old.values(), *cells) for kind in ("method", "problem")}
+        if unknown := [label for label in redo if label not in known]:
+            warnings.warn(f"redo names {unknown[0]!r}, which is no method or problem here", stacklevel=2)
         gone = {index for index, labels in old.items() if key_of(labels) not in given}
         redone = {
             index

@@ -41,7 +41,7 @@ _SAMPLE = 20_000
 """The runs that are weighted whether they erred or not, to check the weights."""
 
 _TOO_FEW = (
-    "some way to err was seen in too few runs, so the error may well be above its interval. Use more runs"
+    "some way to err was seen in too few runs ({}), so the error may be above its interval. Use more runs"
 )
 
 
@@ -144,15 +144,25 @@ def rare_error(
     starves = fewest < late / 4 and method.phase_ends(len(problem.means), budget) is None
     may_streak = fit.saw_streaks or streaks.number or (starves and len(final) * late < _STREAKS * budget)
     streaks_matter = streaks.total > weights.total + np.log(_SLIGHT)
-    few_streaks = (may_streak and streaks.number < _STREAKS) or (streaks_matter and streaks.size < _STREAKS)
+    is_rare = estimate.mean * len(final) < 10 * _STREAKS
+    heaviest = np.exp(weights.largest - weights.total) if weights.number else 0.0
+    too_few = {
+        f"its effective sample size is {weights.size:.0f}, of the {_TRUSTED} needed": weights.size < _TRUSTED,
+        f"one run carries {heaviest:.0%} of it": heaviest > _HEAVIEST,
+        f"{streaks.number} runs had a late streak, of the {_STREAKS} needed": (
+            is_rare and may_streak and streaks.number < _STREAKS
+        ),
+        f"its late streaks have an effective sample size of {streaks.size:.0f}, of the {_STREAKS} needed": (
+            is_rare and streaks_matter and streaks.size < _STREAKS
+        ),
+    }
+    sign = next((sign for sign, holds in too_few.items() if holds), "")
     doubts = {
         "its weights do not average 1, so they are wrong": not _averages_one(np.array(sample)),
         "it is no positive number with an error": not (0 < estimate.mean < np.inf and estimate.stderr > 0),
         # By Markov's inequality the pilots' own estimate is seldom far above the truth.
         "the pilot rounds found far more errors": fit.log_error > weights.total - np.log(len(final) / 1000),
-        _TOO_FEW: weights.size < _TRUSTED
-        or np.exp(weights.largest - weights.total) > _HEAVIEST
-        or (few_streaks and estimate.mean * len(final) < 10 * _STREAKS),
+        _TOO_FEW.format(sign): sign,
     }
     return _judged(estimate, [doubt for doubt, holds in doubts.items() if holds])
 
