@@ -8,7 +8,7 @@ from scipy import special
 
 from tests.agreement import z_score
 from varde_jax import bandit
-from varde_jax.bandit.rare import mixture
+from varde_jax.bandit.rare import mixture, pilots
 
 PULLS = 50
 
@@ -74,3 +74,12 @@ def test_broken_weights_are_caught_whatever_broke_them(fault, monkeypatch):
     monkeypatch.setattr(mixture.Mixture, "log_ratio", lambda *arguments: right(*arguments) + fault)
     with pytest.warns(RuntimeWarning, match="weights do not average 1"):
         assert not estimate([1, 0, 0.3], [1, 0.5, 0.1], runs=10_000).trusted
+
+
+def test_an_estimate_far_below_that_of_the_pilots_is_not_trusted(monkeypatch):
+    fit = pilots.fit
+    monkeypatch.setattr(pilots, "fit", lambda *given: fit(*given)._replace(log_error=0.0))
+    with pytest.warns(RuntimeWarning, match="pilot rounds found far more errors"):
+        assert not bandit.rare_error(
+            bandit.gaussian([1, 0], 1), bandit.uniform(), budget=100, runs=2000
+        ).trusted

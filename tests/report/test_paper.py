@@ -230,3 +230,10 @@ def test_the_command_writes_a_papers_files(tmp_path, capsys, monkeypatch):
     ] * 2
     assert main(["report", out[1]]) == 0
     assert "perhaps out of date" in capsys.readouterr().out
+
+
+def test_a_swept_argument_with_the_name_of_a_figure_keeps_its_values():
+    problems = {"p": vj.sweep(lambda target: bandit.bernoulli([target, 0.2]), target=[0.4, 0.6])}
+    study = vj.run_study(problems, {"even": bandit.uniform()}, budgets=[4, 40], runs=200)
+    frame = report.budget_for(study, 0.2).frame()
+    assert frame[["swept_target", "target"]].values.tolist() == [[0.4, 0.2], [0.6, 0.2]]

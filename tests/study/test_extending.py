@@ -157,3 +157,12 @@ def test_a_redo_that_would_do_nothing_is_named(tmp_path):
         vj.run_study(*given, budgets=8, runs=64, out=tmp_path, redo="evne")
     with pytest.raises(ValueError, match="redo names 'even', so give what replaces it"):
         vj.extend_study(tmp_path, redo="even")
+
+
+def test_a_new_width_is_measured_as_the_stored_one_was(tmp_path):
+    given, settings = ({"p": bandit.bernoulli([0.7, 0.3])}, {"even": bandit.uniform()}), {"budgets": 20}
+    vj.run_study(*given, **settings, width=0.8, relative=True, metric="simple_regret", out=tmp_path)
+    study = vj.extend_study(tmp_path, width=0.3)
+    regret = study.result().estimate("simple_regret")
+    assert regret.high - regret.low <= 0.3 * regret.mean
+    assert study.launches[-1]["metric"] == "simple_regret"

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -16,6 +17,7 @@ EXPECTED = json.loads((FIRST / "expected.json").read_text())
 
 BELLS = {"bells": bandit.gaussian([0.5, 0.3, 0.3, 0.0], [0.6, 0.2, 0.4, 0.3])}
 WARNING = "began with version 1 of auto_varde"
+REFUSAL = f"{WARNING}, and is now given as version 2"
 
 
 def methods(**options):
@@ -57,18 +59,24 @@ def test_version_1_by_name_goes_on_in_silence(folder, recwarn):
 
 
 def test_version_2_by_name_is_refused(folder):
-    with pytest.raises(ValueError, match="was AutoVarDE and is now HedgedVarDE"):
+    with pytest.raises(ValueError, match=REFUSAL):
         go_on(folder, methods(version=2))
 
 
 def test_a_setting_that_version_1_lacks_is_refused(folder):
-    with pytest.raises(ValueError, match="was AutoVarDE and is now HedgedVarDE"):
+    with pytest.raises(ValueError, match=REFUSAL):
         go_on(folder, methods(version=1) | {"auto": bandit.auto_varde().replace(hedge_share=2.0)})
 
 
-def test_redo_and_a_new_label_get_version_2(folder):
+def test_redo_alone_does_not_change_the_version(folder):
+    with pytest.warns(UserWarning, match=WARNING):
+        assert pulls(go_on(folder, methods(), redo=["auto"])) == EXPECTED["bandit"]
+
+
+def test_version_2_with_redo_and_a_new_label_get_version_2(folder):
+    newer = {"auto": bandit.auto_varde(version=2), "new": bandit.auto_varde()}
     with pytest.warns(UserWarning, match=f"ablated, hotter in .* {WARNING}"):
-        got = pulls(go_on(folder, methods() | {"new": bandit.auto_varde()}, redo=["auto"]))
+        got = pulls(go_on(folder, methods() | newer, redo=["auto"]))
     assert got["auto"] == got["new"] != EXPECTED["bandit"]["auto"]
     assert got["hotter"] == EXPECTED["bandit"]["hotter"]
 
@@ -77,6 +85,36 @@ def test_a_new_value_of_a_sweep_follows_the_stored_ones(folder):
     with pytest.warns(UserWarning, match=WARNING):
         vj.extend_study(folder, methods={"ablated": vj.sweep(bandit.auto_varde, ablation=["no_cooling"])})
     assert list(kinds(folder).values()) == ["AutoVarDE"] * 4
+
+
+def test_the_values_of_a_sweep_keep_one_version(folder):
+    with pytest.raises(ValueError, match=REFUSAL):
+        vj.extend_study(folder, methods={"ablated": vj.sweep(bandit.auto_varde, ablation=["no_hedge"])})
+    newer = vj.sweep(lambda ablation: bandit.auto_varde(ablation=ablation, version=2), ablation=["no_hedge"])
+    with pytest.raises(ValueError, match="ablation=no_skew is not given"):
+        vj.extend_study(folder, methods={"ablated": newer}, redo="ablated")
+    with pytest.raises(ValueError, match="version 1 has no hedge"):
+        bandit.auto_varde(ablation="no_hedge", version=1)
+
+
+def test_a_stated_setting_holds_even_if_it_is_the_default_of_version_2(tmp_path):
+    def study(out, temperatures, **options):
+        swept = vj.sweep(lambda t: bandit.auto_varde(**options).replace(first_temperature=t), t=temperatures)
+        return vj.run_study(BELLS, {"auto": swept}, budgets=60, runs=64, record=["pulls"], out=out)
+
+    study(tmp_path, [2.0], version=1)
+    with pytest.warns(UserWarning, match=WARNING):
+        got = study(tmp_path, [2.0, bandit.auto_varde().first_temperature])
+    assert pulls(got.select(t=4.0)) == pulls(study(None, [4.0], version=1))
+    assert jax.tree.structure(bandit.auto_varde().replace(prior_weight=1.0)) == jax.tree.structure(
+        bandit.auto_varde()
+    )
+
+
+def test_a_part_that_only_version_2_has_is_refused(tmp_path):
+    folder, rule = shutil.copytree(FIRST / "tree", tmp_path / "study"), tree.auto_varde()
+    with pytest.raises(ValueError, match=REFUSAL):
+        vj.extend_study(folder, methods={"auto": rule.replace(decision=rule.decision.replace(width=2.0))})
 
 
 def test_a_search_goes_on_with_version_1(tmp_path):

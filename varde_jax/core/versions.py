@@ -21,16 +21,39 @@ class Revised(Pytree):
         """The rule that the same call gave before."""
         raise undefined(self, "first_version")
 
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with the given fields changed."""
+        copy = super().replace(**changes)
+        # A stated value may equal the default. As a field, this would give each copy its own structure in JAX.
+        vars(copy)["_stated"] = {*vars(self).get("_stated", ()), *changes}
+        return copy
+
     def carried(self, default: Pytree, first: Rule) -> Rule | Self:
-        """`first`, with the settings in which this rule differs from its own `default`; or this, if it lacks one."""
+        """`first`, with this rule's settings that were stated or are not its `default`'s; or this, if it lacks one."""
         names = [field.name for field in dataclasses.fields(self) if field.name != "pinned"]
-        changed = {n: getattr(self, n) for n in names if not _same(getattr(self, n), getattr(default, n))}
-        return first.replace(**changed) if all(hasattr(first, name) for name in changed) else self
+        stated = vars(self).get("_stated", ())
+        changed = {
+            n: getattr(self, n)
+            for n in names
+            if n in stated or not _same(getattr(self, n), getattr(default, n))
+        }
+
+        def is_new(name: str) -> bool:
+            own = type(changed[name])
+            is_part = issubclass(own, Pytree) and own is type(getattr(default, name))
+            return not hasattr(first, name) or (is_part and own is not type(getattr(first, name)))
+
+        return self if any(map(is_new, changed)) else first.replace(**changed)
 
 
 def checked_version(version: Any) -> int | None:
     """A user's `version` argument."""
     return None if version is None else checks.integer("version", version, low=1, high=2)
+
+
+def revisions(method: Any) -> list[Revised]:
+    """The second versions of default rules in a method."""
+    return [n for n in jax.tree.leaves(method, lambda n: isinstance(n, Revised)) if isinstance(n, Revised)]
 
 
 def earlier(method: Any) -> Any:
@@ -39,7 +62,7 @@ def earlier(method: Any) -> Any:
     def is_open(node: Any) -> bool:
         return isinstance(node, Revised) and not node.pinned
 
-    if not any(map(is_open, jax.tree.leaves(method, is_open))):
+    if not any(map(is_open, revisions(method))):
         return method
     return jax.tree.map(lambda n: n.first_version() if is_open(n) else n, method, is_leaf=is_open)
 

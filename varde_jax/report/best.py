@@ -5,7 +5,7 @@ from dataclasses import asdict
 from varde_jax.core import checks
 from varde_jax.report import tables
 from varde_jax.report.columns import grid_of, headings
-from varde_jax.report.exhibit import Exhibit
+from varde_jax.report.exhibit import Exhibit, record
 from varde_jax.stats.significance import standings
 from varde_jax.study.results import Study
 
@@ -54,11 +54,9 @@ def comparison(
         for (method, (tally, _, estimate)), standing in zip(column.samples.items(), own, strict=True):
             rows[method][place] = tables.format_cell(estimate, scale)
             bold |= {(places[method], place)} if standing.kept else set()
-            records.append(
-                {name: column.labels[method].get(name) for name in dimensions}
-                | {"runs": tally.runs, "metric": grid.metric, **asdict(estimate)}
-                | {"cut_short": estimate.cut_short, "p_value": standing.p_value, "bold": standing.kept}
-            )
+            figures = {"runs": tally.runs, "metric": grid.metric, **asdict(estimate)}
+            figures |= {"cut_short": estimate.cut_short, "p_value": standing.p_value, "bold": standing.kept}
+            records.append(record({name: column.labels[method].get(name) for name in dimensions}, figures))
 
     header, shared = headings([column.place for column in grid.columns])
     caption = (

@@ -6,7 +6,7 @@ from collections import defaultdict
 from varde_jax.core import checks
 from varde_jax.report import tables
 from varde_jax.report.columns import Column, grid_of, headings
-from varde_jax.report.exhibit import Exhibit
+from varde_jax.report.exhibit import Exhibit, record
 from varde_jax.stats.crossing import Crossing, crossing
 from varde_jax.study.design import name_of
 from varde_jax.study.results import Study
@@ -62,7 +62,7 @@ def budget_for(
             )
             row.append(_text(found))
             labels = {name: own[0].labels[method].get(name) for name in dimensions}
-            records.append(labels | {"metric": grid.metric, "target": target} | found._asdict())
+            records.append(record(labels, {"metric": grid.metric, "target": target} | found._asdict()))
 
     places = [{n: v for n, v in problems[name][0].place.items() if n != "budget"} for name in names]
     (header, shared), (words, scale) = headings(places), grid.unit
@@ -70,7 +70,7 @@ def budget_for(
         f"The budget from which the mean {words} is at {'least' if grid.goal > 0 else 'most'} {scale * target:g}"
         f"{shared}, with its 95% interval, from {grid.runs}. It is interpolated between the budgets that were run."
     )
-    if any(record["status"] != "interpolated" for record in records):
+    if any(each["status"] != "interpolated" for each in records):
         caption += " Where those do not fix it, only the interval is given, or its one known end."
     return Exhibit(tables.Table(caption, ["method", *header], list(rows.values())), records)
 

@@ -18,6 +18,11 @@ _LINES = 40
 """The lines of a table that fit a page beside its caption."""
 
 
+def record(labels: dict[str, Any], figures: dict[str, Any]) -> dict[str, Any]:
+    """A row of a frame. A swept argument that has the name of a figure becomes `swept_NAME`."""
+    return {f"swept_{name}" if name in figures else name: value for name, value in labels.items()} | figures
+
+
 @dataclass(frozen=True, repr=False)
 class Exhibit:
     """A table with a caption that says how it was made. Printed, it has its bold cells between `*`."""
@@ -31,7 +36,10 @@ class Exhibit:
         return self._table.title
 
     def frame(self) -> "pandas.DataFrame":
-        """A row for each cell, with its labels and its numbers unrounded. Shares are not in percent here."""
+        """A row for each cell, with its labels and its numbers unrounded. Shares are not in percent here.
+
+        A swept argument that has the name of one of the numbers, such as `target`, is in `swept_target`.
+        """
         import pandas
 
         return pandas.DataFrame(self._records)

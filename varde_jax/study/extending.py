@@ -39,7 +39,7 @@ def extend_study(
     budgets: int | Iterable[int] | Mapping[str, int | Iterable[int]] | None = None,
     runs: int | None = None,
     width: float | None = None,
-    relative: bool = False,
+    relative: bool | None = None,
     metric: str | None = None,
     metrics: Mapping[str, Callable[..., Any]] | None = None,
     redo: Iterable[str] = (),
@@ -61,13 +61,18 @@ def extend_study(
         problems: Problems to add. Each gets the study's budgets, unless `budgets` is a dict that names it.
         budgets: Budgets to add to all problems, or a dict of them by problem.
         runs: With neither this nor `width`, the study keeps its latest target.
+        width: It is measured as the study's latest width was, unless you give `relative` or `metric`.
         metrics: The study's own metrics again, if it has any.
     """
     manifest = Folder(folder).read_manifest()
     settings, stored = manifest["settings"], [labels for labels in manifest["cells"] if labels]
     target = target_of(manifest["launches"][-1])
-    if is_raised := (runs, width, relative, metric) != (None, None, False, None):
-        target = make_target(runs, width, relative, metric)
+    if is_raised := (runs, width, relative, metric) != (None, None, None, None):
+        if runs is None and width is None:
+            runs, width = target.asked, target.width
+        if width is not None:
+            relative, metric = target.relative if relative is None else relative, metric or target.metric
+        target = make_target(runs, width, False if relative is None else relative, metric)
     if settings.get("metrics") and not metrics:
         raise ValueError(f"{folder} has metrics of your own: give {', '.join(settings['metrics'])} again")
     resources, redo = Resources.checked(chunk_size, workers, devices), checks.items("redo", redo)
@@ -77,6 +82,11 @@ def extend_study(
 
     places, remade = _points("problem", problems, [parts_of(each)[0] for each in stored], manifest)
     choices, also = _points("method", methods, [parts_of(each)[2] for each in stored], manifest)
+    for choice, _ in choices:
+        if choice["method"] in redo and key_of(choice) in also:
+            raise ValueError(
+                f"redo needs every stored value of a sweep again, and {name_of(choice)} is not given"
+            )
     choices = as_begun(choices, folder, redo)
     grid = list(zip(places, _budgets(budgets, [place for place, _ in places], stored), strict=True))
     held = set(map(key_of, stored))

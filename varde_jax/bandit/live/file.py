@@ -20,7 +20,7 @@ from varde_jax.bandit.methods.auto_varde import auto_varde
 from varde_jax.core.files import replacing
 from varde_jax.core.tracing import is_ours
 from varde_jax.core.version import VERSION
-from varde_jax.core.versions import earlier
+from varde_jax.core.versions import earlier, revisions
 from varde_jax.engine.description import describe, differences, kind_of
 
 KIND, FORMAT = "varde-jax live experiment", 2
@@ -171,7 +171,9 @@ def _method_of(path: str | os.PathLike[str], stored: Any, given: Method | None) 
         raise ValueError(
             f"{path} was saved with the default method, in version {defaults.index(stored) + 1}: load it without one"
         )
-    raise ValueError(f"{path} was saved with another method: {changes(given)[0]}")
+    is_older = revisions(given) and stored.get("kind") == defaults[0]["kind"]
+    advice = ". It began with auto_varde(version=1)" if is_older else ""
+    raise ValueError(f"{path} was saved with another method: {changes(given)[0]}{advice}")
 
 
 def _without_new_settings(given: Any, stored: Any) -> Any:

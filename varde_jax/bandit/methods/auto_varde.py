@@ -29,7 +29,7 @@ class HedgedVarDE(Pooling, Revised):
         return True
 
     def first_version(self) -> Pooling:
-        return self.carried(auto_varde(), auto_varde(version=1))
+        return self if self.ablation == "no_hedge" else self.carried(auto_varde(), auto_varde(version=1))
 
     def scores(self, arms: Arms, per_unit: Array, skew: Array) -> Array:
         count = jnp.maximum(arms.count, 1).astype(float)
@@ -43,9 +43,8 @@ class HedgedVarDE(Pooling, Revised):
 
     def _shrunk(self, squares: Array, count: Array) -> Array:
         """Each arm's variance, drawn towards the pooled one as far as the arms' variances are alike."""
-        share = 1 / (
-            count + 1
-        )  # for normal rewards, squares·share and its square are in proportion to σ² and σ⁴
+        # For normal rewards, squares·share and its square are in proportion to σ² and σ⁴.
+        share = 1 / (count + 1)
         first, second, total = (squares * share).sum(), ((squares * share) ** 2).sum(), (1 - 2 * share).sum()
         unlike = jnp.maximum(second * total / jnp.where(first > 0, first**2, 1) - 1, 0)
         weight = self.prior_weight / jnp.where(squares > 0, 1 + 12 * unlike, 1)
@@ -104,8 +103,9 @@ def auto_varde(*, ablation: Ablation | None = None, version: Literal[1, 2] | Non
     - Each rival's gap Δⱼ = m_L − mⱼ to the leader L, over its standard error. That error gets Δⱼ² as two more
       squared deviations, which makes the tails heavy at low counts.
     - Each arm's *hedge*, (min(Δⱼ, 2Dⱼ) + Dⱼ)·√(Nⱼ/vⱼ) − 6.5·√(t/T) at step t. It is the evidence that the arm is
-      not in truth ahead by Dⱼ = 6.5·√(vⱼ/N), a lead that N = T/K^1.25 pulls would make plain. Without it, a tie
-      between two lesser arms takes the budget from a best arm that began badly.
+      not in truth ahead by Dⱼ = 6.5·√(vⱼ/M), a lead that M = T/K^1.25 pulls would make plain. Without it, a tie
+      between two lesser arms takes the budget from a best arm that began badly. The field `hedge_evidence` is
+      the 6.5, and `hedge_share` multiplies M.
 
     vⱼ is the variance that the arm would have were it as good as the leader. Its squared deviations get 8/(1 + 12ρ)
     samples' worth of the variance pooled over all K arms, where ρ is the relative variance of the arms' variances,
@@ -113,8 +113,8 @@ def auto_varde(*, ablation: Ablation | None = None, version: Literal[1, 2] | Non
     2v_L. That keeps a Bernoulli arm alive after a few early zeros. While no rewards have varied, it pulls in turn.
 
     It serves every goal. There is then a margin for each claim of the answer, such as "arm 2 beats arm 5", and an
-    arm's Δ is the distance to the mean that would fail its nearest claim. For `good(ε)` it takes ε/2 and half the
-    temperature, and no hedge, since a tie is then no close call.
+    arm's Δ is the distance to the mean that would fail its nearest claim. The largest variance stands for v_L. For
+    `good(ε)` it takes ε/2 and half the temperature, and no hedge, since a tie is then no close call.
 
     Under `fixed_confidence` it needs no budget. A claim's margin is how far it has come towards its threshold,
     √(Z/β), in units in which the threshold is √(2β). The temperature falls from 2 to 0.1 as the weakest claim goes from
@@ -130,5 +130,7 @@ def auto_varde(*, ablation: Ablation | None = None, version: Literal[1, 2] | Non
     """
     chosen = None if ablation is None else checks.choice("ablation", ablation, get_args(Ablation))
     if checked_version(version) == 1:
+        if chosen == "no_hedge":
+            raise ValueError('ablation="no_hedge" needs version 2, since version 1 has no hedge')
         return AutoVarDE(3.5, 0.4, 2.0, chosen)
     return HedgedVarDE(4.0, 0.25, 8.0, chosen, pinned=version is not None)

@@ -19,7 +19,7 @@ ADAPTED = 384
 """The components that are centred on runs that erred."""
 
 TRUE_SHARE = 0.05
-"""The true bandit's share of every mixture. No run's weight can exceed its inverse."""
+"""The true bandit's share of a mixture, before the shares are fitted."""
 
 _TELLING = 2.5
 """An arm that is neither best nor the answer is tilted only if it strayed by this many standard errors."""

@@ -120,7 +120,7 @@ def rare_error(
     checks.choice("estimator", estimator, ("splitting", "mixture"))
     if not problem.gaps().any():
         return _judged(
-            _estimate(_Weights(), 0), ["every arm is a best one, so there is no error to estimate"]
+            _estimate(_Weights(), 0, 1), ["every arm is a best one, so there is no error to estimate"]
         )
 
     sampler, pilot = _sampler(job, estimator, resources), min(runs * 7 // 100, _LONGEST_PILOT)
@@ -138,7 +138,12 @@ def rare_error(
             sample += np.exp(chunk.sample).tolist()
             fewest = chunk.mistakes.pulls[:, 1].min(initial=fewest)
 
-    estimate = replace(_estimate(weights, len(final)), backend=choice.name, backend_reason=choice.reason)
+    most = 1 / float(
+        fit.mixture.shares[0]
+    )  # the first component is the true bandit, so no weight exceeds this
+    estimate = replace(
+        _estimate(weights, len(final), most), backend=choice.name, backend_reason=choice.reason
+    )
     budget, late = sampler.shape.budget, sampler.shape.budget - sampler.shape.late
     # A method that starves an arm may return to it at any time, and perhaps no return fell in the late part.
     starves = fewest < late / 4 and method.phase_ends(len(problem.means), budget) is None
@@ -158,7 +163,7 @@ def rare_error(
     }
     sign = next((sign for sign, holds in too_few.items() if holds), "")
     doubts = {
-        "its weights do not average 1, so they are wrong": not _averages_one(np.array(sample)),
+        "its weights do not average 1, so they are wrong": not _averages_one(np.array(sample), most),
         "it is no positive number with an error": not (0 < estimate.mean < np.inf and estimate.stderr > 0),
         # By Markov's inequality the pilots' own estimate is seldom far above the truth.
         "the pilot rounds found far more errors": fit.log_error > weights.total - np.log(len(final) / 1000),
@@ -183,9 +188,9 @@ def _sampler(job: Job, estimator: str, resources: Resources) -> Sampler:
     return Sampler(job, shape, steering.ladder(problem), resources)
 
 
-def _averages_one(weights: np.ndarray) -> bool:
+def _averages_one(weights: np.ndarray, most: float) -> bool:
     """Whether the weights of all runs, right or wrong, average 1 within five standard errors, as they must."""
-    variance = 1 / components.TRUE_SHARE - 1  # the largest that their bound allows
+    variance = most - 1  # the largest that their bound allows
     return bool(abs(weights.mean() - 1) <= 5 * np.sqrt(variance / len(weights)))
 
 
@@ -216,10 +221,10 @@ class _Weights(NamedTuple):
         return 0.0 if self.total == -np.inf else float(np.exp(2 * self.total - self.squares))
 
 
-def _estimate(weights: _Weights, runs: int) -> RareEstimate:
-    """The estimate from the weights of those of `runs` runs that erred, not yet judged."""
+def _estimate(weights: _Weights, runs: int, most: float) -> RareEstimate:
+    """The estimate from the weights of those of `runs` runs that erred, not yet judged. None exceeds `most`."""
     if weights.size == 0:
-        high = min(of_share(0.0, runs).high / components.TRUE_SHARE, 1.0) if runs else 0.0
+        high = min(of_share(0.0, runs).high * most, 1.0) if runs else 0.0
         return RareEstimate(0.0, high / (2 * Z95), 0.0, high, 0.0, False)
     mean, size = float(np.exp(weights.total) / runs), weights.size
     relative = float(np.sqrt(max(runs / size - 1, 0) / (runs - 1)))

@@ -101,7 +101,7 @@ class PathVarDE(Method, Revised):
         gaps = (edges.value - table.largest(edges.value, node.tried)) * per_unit
         standardised = gaps * lax.rsqrt(variance / count + edges.gain_below) / temperature
         influence = self.decision.influence(jnp.where(node.tried & (gaps < 0), standardised, 0))
-        influence /= influence.max()
+        influence /= influence.max()  # 1 already, unless the decision is replaced
 
         return score(influence, variance, count) + influence**2 * edges.gain_below
 
