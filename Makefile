@@ -11,6 +11,9 @@ installed = $(if $(OFFLINE),,$(VENV)/.installed$(1))
 run: $(call installed)
 	$(RUN) varde_jax reproduce bandits --runs 20000 --out results
 
+# The tests fill every core, and OpenBLAS's threads would spin while they wait for one.
+test test-full: export OPENBLAS_NUM_THREADS = 1
+
 test: $(call installed,-dev)
 	$(RUN) pytest -q -n auto --maxprocesses 8 --dist loadfile $(PART)
 
@@ -44,5 +47,5 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --editable ".[$*]"
+	$(VENV)/bin/pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy  # it loads `optimize` and `sparse` on first use
+from jax import Array
 
 from varde_jax.bandit.claims import Beats, Claims
 from varde_jax.bandit.families import Bounded, Family, Sample
@@ -106,11 +107,15 @@ def _by_cuts(family: Family, claims: Beats, arms: Sample) -> tuple[float, np.nda
         return math.inf, tied / tied.sum()
     inside, outside = np.asarray(claims.arms), np.flatnonzero(claims.rivals)
 
+    @jax.jit  # or a divergence that branches would be compiled again in every round
+    def of_both(pulls: Array) -> tuple[Array, Array]:
+        a, b = claims._sides(arms._replace(count=pulls))
+        fall = family.fall(a, b, gaps, None)
+        return family.divergence(a, -fall), family.divergence(b, gaps - fall)
+
     def divergences(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """d_a, d_b and the evidence, each [inside, outside]."""
-        a, b = claims._sides(arms._replace(count=jnp.asarray(pulls)))
-        fall = family.fall(a, b, gaps, None)
-        of_a, of_b = np.array([family.divergence(a, -fall), family.divergence(b, gaps - fall)])[..., outside]
+        of_a, of_b = np.array(of_both(pulls))[..., outside]
         return of_a, of_b, pulls[inside, None] * of_a + pulls[outside] * of_b
 
     # An arm's unit is what its weakest claim would take with even shares, which keeps the program well scaled.
