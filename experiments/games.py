@@ -4,8 +4,10 @@ Rivals are tuned on other seeds than are reported. Time is the process's CPU tim
 """
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -52,38 +54,63 @@ def solved() -> None:
             say(f"{make.__name__}, {name}, {budget} trials: {wrong}; regret {interval(regrets)}")
 
 
+def best_setting(score: Callable[[float], float], first: float) -> float:
+    """The setting with the least score among `first` times powers of two. Both its neighbours are tried too."""
+    scores = {first: score(first)}
+    while True:
+        best = min(scores, key=scores.__getitem__)
+        untried = [each for each in (best / 2, best * 2) if each not in scores]
+        if not untried:
+            return best
+        scores |= {each: score(each) for each in untried}
+
+
 def rivals() -> None:
     """`auto_varde` at Connect Four, against the setting of each rival that does best against it."""
-    from experiments.connect_four import Mctx, Ours, match, open_lines, rollout
+    from experiments.connect_four import Mctx, Ours, Outcome, Value, match, open_lines, rollout
 
     def given_equal_time(ours: Ours, rival: Ours | Mctx) -> Ours | Mctx:
-        seconds = match(ours, rival, games=96, seed=TUNING).seconds
-        return replace(rival, trials=round(rival.trials * seconds[0] / seconds[1]))
+        for _ in range(2):  # mctx's time a trial grows with its trials
+            seconds = match(ours, rival, games=200, seed=TUNING).seconds
+            if 0.9 < seconds[0] / seconds[1] < 1:
+                break
+            rival = replace(rival, trials=round(1.05 * rival.trials * seconds[0] / seconds[1]))
+        return rival
 
-    def tuned(ours: Ours, candidates: dict[str, Ours | Mctx]) -> Ours | Mctx:
-        outcomes = {}
-        for seed, (name, rival) in enumerate(candidates.items(), TUNING):
-            outcomes[name] = match(ours, rival, games=192, seed=seed)
-            say(f"  tuning, against {name}: {outcomes[name]}")
-        say("  chosen:", best := min(outcomes, key=lambda name: outcomes[name].points.mean()))
-        return candidates[best]
+    def tuned(ours: Ours, kinds: dict[str, tuple[Callable[[float], Ours | Mctx], float]]) -> Ours | Mctx:
+        @cache
+        def played(kind: str, c: float) -> Outcome:
+            outcome = match(ours, kinds[kind][0](c), games=GAMES, seed=TUNING)
+            say(f"  tuning, against {kind}, c={c}: {outcome}")
+            return outcome
 
-    for value, weights in (open_lines, (0.08, 0.16, 0.32)), (rollout, (0.5, 1.0, 2.0)):
+        def score(kind: str, c: float) -> float:
+            return played(kind, c).points.mean()
+
+        bests = [(kind, best_setting(partial(score, kind), first)) for kind, (_, first) in kinds.items()]
+        kind, c = min(bests, key=lambda each: score(*each))
+        say(f"  chosen: {kind}, c={c}")
+        return kinds[kind][0](c)
+
+    def uct(value: Value, options: dict[str, Any], c: float) -> Ours:
+        return Ours(tree.uct(c=c, epsilon=0, **options), value, TRIALS)
+
+    shared = {"transpositions": True}
+    for value, weight in (open_lines, 0.32), (rollout, 1.0):
         ours = Ours(tree.auto_varde(), value, TRIALS)
-        ucts: dict[str, Ours | Mctx] = {
-            f"uct(c={c}, {options})": Ours(tree.uct(c=c, epsilon=0, **options), value, TRIALS)
-            for options in ({}, {"transpositions": True}, {"transpositions": True, "value_source": "dp"})
-            for c in (weights[1:2] if "value_source" in options else weights)
+        trials = given_equal_time(ours, Mctx("muzero", 1.25, value, 200)).trials
+        families = {
+            "UCT": {
+                f"uct({options})": (partial(uct, value, options), weight)
+                for options in ({}, shared, shared | {"value_source": "dp"})
+            },
+            "mctx": {
+                kind: (partial(Mctx, kind, value=value, trials=trials), first)
+                for kind, first in (("gumbel", 0.025), ("muzero", 2.5))
+            },
         }
-        families = {"UCT": ucts}
-        if value is open_lines:
-            trials = given_equal_time(ours, Mctx("muzero", 1.25, value, 100)).trials
-            scales = {"gumbel": (0.02, 0.1), "muzero": (1.25, 2.5, 5.0)}
-            families["mctx"] = {
-                f"{kind}, c={c}": Mctx(kind, c, value, trials) for kind in scales for c in scales[kind]
-            }
-        for name, candidates in families.items():
-            best = tuned(ours, candidates)
+        for name, kinds in families.items():
+            best = tuned(ours, kinds)
             for rival in given_equal_time(ours, best), replace(best, trials=TRIALS):
                 outcome = match(ours, rival, games=GAMES, seed=REPORTED)
                 say(f"{value.__name__}, against {name} with {rival.trials} trials: {outcome}")
