@@ -12,7 +12,7 @@ nav:
   - Comparing methods: [choosing.md, simulating.md, extending.md, tracing.md, studies.md, publishing.md]
   - Problems: [bandits.md, goals.md, stopping.md, features.md, tree-search.md, games.md, policy-identification.md, settings.md]
   - Going further: [rare-errors.md, gradients.md, gpu.md]
-  - Evidence: [leaderboard.md, speed.md, paper.md, reproducing.md, proofs.md]
+  - Evidence: [leaderboard.md, speed.md, paper.md, proofs.md]
   - Details: [reference.md, file-formats.md, architecture.md]
 
 markdown_extensions:

@@ -1,6 +1,14 @@
 """Learn a decision variable on a family of bandits, and test it on others: `python -m experiments.learn_decision`.
 
 The rival is log-sum-exp with its temperature and floor tuned on the same family, which is also where learning starts.
+
+A network of 36 weights warps the means before the log-sum-exp, and is trained on 256 bandits of 10 arms, in five
+minutes on one core of an AMD EPYC. Each row has the errors, in percent, on 100 other bandits.
+
+    Tested on        Tuned log-sum-exp  Learned  Paired difference
+    The same family  21.34              20.73    −0.60 ± 0.05
+    5 arms            8.99               8.26    −0.73 ± 0.04
+    More noise       45.61              45.45    −0.16 ± 0.06
 """
 
 import jax

@@ -1,6 +1,9 @@
 """Tune the sizes of three rounds, and then a small network's shares too: `python -m experiments.tune_rounds`.
 
 Both are trained in fractional rounds, and tested in whole pulls on fresh runs, under the same prior and a wider one.
+
+On ten arms and 1,500 pulls, the error of a network of 40 weights falls from 23.6% to 22.5%, ± 0.07. Exploration
+sampling has 22.7%, which tuned sizes do not lower, and `auto_varde` has 22.2%.
 """
 
 import jax

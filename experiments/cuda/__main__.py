@@ -1,4 +1,20 @@
-"""`make check-cuda`: compile each domain's main programs for an H100, with no card. Name cases to check only those."""
+"""`make check-cuda`: compile each domain's main programs for an H100, with no card. Name cases to check only those.
+
+It fails if a program calls the host or does not fit, or if XLA copies a table at every step or cannot count the loop of
+steps. It also fails if the kernel of a bandit without features spills registers or, on 20 arms, writes to the card's
+memory in a usual step. That is the shortest way round its loop, so it leaves out the surveys of `auto_varde`.
+
+With JAX 0.11.2 and `ptxas`, the kernels need this. `linear_varde` also spills 924 bytes to the card's memory, and the
+tree's loops over depths count once.
+
+    Kernel                             Registers  Shared bytes a run  Instructions in a usual step
+    VarDE on BAI.1                      79        320                    340
+    VarDE on 20 Gaussian arms           84        480                    440
+    auto_varde on them                  95        960                    414
+    linear_varde on a 3 × 3 × 4 grid   255        904                 11,845
+    VarDE on the synthetic tree        166        192                  1,513
+    VarDE-Q-learning on RiverSwim(10)   80        320                    360
+"""
 
 import os
 import sys

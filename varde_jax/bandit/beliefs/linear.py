@@ -1,4 +1,9 @@
-"""Means that are linear in the arms' features, exactly or nearly. `docs/features.md` has the mathematics."""
+"""Means that are linear in the arms' features, exactly or nearly.
+
+Arm i has the features xᵢ, and Nᵢ pulls with mean ȳᵢ and variance vᵢ, which is shrunk towards the other arms'. Its true
+mean is xᵢᵀθ plus a normal offset of variance ωᵢ². With a flat prior on θ, that is least squares with the weights
+pᵢ = Nᵢ/(vᵢ + Nᵢωᵢ²). The exact mode has ω = 0. A logistic model is replaced by its tangent at the fit.
+"""
 
 from typing import NamedTuple, Self
 
@@ -175,7 +180,12 @@ class Doubt(NamedTuple):
 
 
 class Approximate(Belief):
-    """Three accounts that start equally likely: the model is exact, all arms are a little off it, or one is far off."""
+    """Three accounts that start equally likely: the model is exact, all arms are a little off it, or one is far off.
+
+    The residuals weigh them. The first gets a share of the pulls of half its chance, and gives the answer while that
+    chance is at least a quarter. The other pulls allow for offsets, and follow up each arm that is nearer to changing
+    the answer than the model says.
+    """
 
     prior_weight: float = 24.0
 

@@ -1,4 +1,4 @@
-"""Arms that answer the same items, compared item by item. `docs/paired.md` has the proofs."""
+"""Arms that answer the same items, compared item by item. `docs/proofs.md` has the proofs."""
 
 import math
 from typing import NamedTuple

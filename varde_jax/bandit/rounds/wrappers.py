@@ -111,8 +111,10 @@ def in_rounds(
 
     A round is the batch that `Live.ask(n)` would give. Its pending pulls count as made, and as having paid their
     arm's mean. Under `fixed_confidence` the rule is tested after each round. For Gaussian, Bernoulli and categorical
-    arms, rounds of over 1,000 pulls are drawn as sums, so their cost hardly grows with their size. The setting is that
-    of Perchet, Rigollet, Chassang and Snowberg, "Batched bandit problems", Annals of Statistics 2016.
+    arms, rounds of over 1,000 pulls are drawn as sums, so their cost hardly grows with their size. The sums have their
+    exact law, except that a Gaussian sample's skewness is drawn as a normal number with its exact variance. One round
+    is the same as `uniform()`, unless the method uses features, and a round for each pull is the plain method. The
+    setting is that of Perchet, Rigollet, Chassang and Snowberg, "Batched bandit problems", Annals of Statistics 2016.
 
     Args:
         method: Any method that can allow for pending pulls. One that follows a plan of its own is refused.
