@@ -16,6 +16,7 @@ from varde_jax.core import checks
 from varde_jax.data.model import Outcomes
 from varde_jax.data.names import clean_name
 from varde_jax.engine.job import MOST_STEPS
+from varde_jax.live.record import Record
 
 
 def settings_of(
@@ -33,6 +34,24 @@ def settings_of(
         checks.seed("seed", seed),
         goal_on_outcomes(goal, len(names), better),
     )
+
+
+def new_record(
+    arms: object,
+    method: object,
+    goal: object,
+    budget: object,
+    better: str,
+    bounds: object,
+    least_share: object,
+    rarity: object,
+    seed: object,
+) -> Record:
+    """The record before any ask, from the arguments of `Live`."""
+    record = Record.empty(*settings_of(arms, budget, better, seed, goal))
+    record.least_share, record.bounds = checked_shares(least_share, record.names), bounds_of(bounds, method)
+    record.rarity = checked_rarity(rarity)
+    return record
 
 
 def names_of(argument: str, value: object) -> list[str]:

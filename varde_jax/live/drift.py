@@ -9,6 +9,9 @@ from varde_jax.live.blocks import EVIDENT, Cells
 from varde_jax.live.questions import Questions
 from varde_jax.live.record import Record
 
+_NEARLY_SURE = 4.5
+"""The standard errors at which the plain means are taken to be about to stop. It steers pulls, and decides no stop."""
+
 
 class Blocked(NamedTuple):
     """The claims of the answer, by the plain means or, once the experiment drifts, by the `rewards` adjusted for that.
@@ -95,7 +98,7 @@ def look(record: Record) -> None:
     questions, rewards, shortfalls = blocked.questions, record.rewards, blocked.shortfalls(0.05)
     if not timeline.drifts:  # only where the blocks are about to be what holds a stop back
         errors = np.sqrt(questions.sides(rewards.variance / rewards.count).sum(axis=0))
-        shortfalls *= (questions.margins(rewards.mean) > 4.5 * errors).all()
+        shortfalls *= (questions.margins(rewards.mean) > _NEARLY_SURE * errors).all()
     for claim in np.argsort(-shortfalls, kind="stable")[:4] if questions.are_pairs else ():
         if shortfalls[claim] > 0:
             timeline.lacking += [record.names[questions.ahead[claim]], record.names[questions.behind[claim]]]

@@ -27,10 +27,9 @@ from varde_jax.live import file as live_file
 from varde_jax.live.arguments import (
     bounds_of,
     checked_method,
-    checked_rarity,
-    checked_shares,
     default_method,
     names_of,
+    new_record,
     require_within,
     settings_of,
     with_added,
@@ -103,12 +102,7 @@ class Live:
         features: ArrayLike | None = None,
         seed: int = 0,
     ) -> None:
-        record = Record.empty(*settings_of(arms, budget, better, seed, goal))
-        record.least_share, record.bounds = (
-            checked_shares(least_share, record.names),
-            bounds_of(bounds, method),
-        )
-        record.rarity = checked_rarity(rarity)
+        record = new_record(arms, method, goal, budget, better, bounds, least_share, rarity, seed)
         record.structure = (
             features if isinstance(features, Structure | None) else Structure.of(record.names, features)
         )
@@ -172,12 +166,10 @@ class Live:
         data, block = read_file(path, better, goal, block, cluster, bounds_of(bounds, method), **reading)
         structure = factors_of(data, names_of("add", add)) if checks.flag("factorial", factorial) else None
         names = with_added(data, structure.features if structure else add)
-        record = Record.empty(*settings_of(names, budget, data.reading.better, seed, goal))
-        record.rarity, record.structure = checked_rarity(rarity), structure
-        record.least_share, record.bounds = (
-            checked_shares(least_share, record.names),
-            bounds_of(bounds, method),
+        record = new_record(
+            names, method, goal, budget, data.reading.better, bounds, least_share, rarity, seed
         )
+        record.structure = structure
         live = cls.__new__(cls)
         live.reading = take_over(record, data, block, has_order=not checks.flag("any_order", any_order))
         live._open(record, method)

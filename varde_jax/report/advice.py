@@ -123,7 +123,7 @@ class Advice(NamedTuple):
             plan = ", ".join(f"{_shown(arm)} ({times:,})" for arm, times in Counter(self.arms).most_common())
         if len(self.arms) < self.batch:
             plan += f"\nThe budget leaves {len(self.arms):,} of the {self.batch:,} asked for."
-        return f"Sample next: {plan}"
+        return f"To go on, sample next: {plan}" if self.verdict else f"Sample next: {plan}"
 
     def _stopping(self) -> Iterator[str]:
         if self.standings.leader is None:
