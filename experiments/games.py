@@ -70,12 +70,17 @@ def rivals() -> None:
     from experiments.connect_four import Mctx, Ours, Outcome, Value, match, open_lines, rollout
 
     def given_equal_time(ours: Ours, rival: Ours | Mctx) -> Ours | Mctx:
-        for _ in range(2):  # mctx's time a trial grows with its trials
-            seconds = match(ours, rival, games=200, seed=TUNING).seconds
-            if 0.9 < seconds[0] / seconds[1] < 1:
-                break
-            rival = replace(rival, trials=round(1.05 * rival.trials * seconds[0] / seconds[1]))
-        return rival
+        """The rival with as many trials as take it 0 to 10% longer, or a little more if timings are too rough."""
+        too_few, enough = 0, None
+        while enough is None or enough > 1.03 * too_few:
+            mine, theirs = match(ours, rival, games=200, seed=TUNING).seconds
+            if mine <= theirs < 1.1 * mine:
+                return rival
+            too_few, enough = (rival.trials, enough) if theirs < mine else (too_few, rival.trials)
+            # The time of mctx grows faster than its trials, so a step in proportion would overshoot.
+            trials = rival.trials * (1.1 * mine / theirs) ** 0.5 if enough is None else (too_few + enough) / 2
+            rival = replace(rival, trials=round(trials))
+        return replace(rival, trials=enough)
 
     def tuned(ours: Ours, kinds: dict[str, tuple[Callable[[float], Ours | Mctx], float]]) -> Ours | Mctx:
         @cache
@@ -98,15 +103,15 @@ def rivals() -> None:
     shared = {"transpositions": True}
     for value, weight in (open_lines, 0.32), (rollout, 1.0):
         ours = Ours(tree.auto_varde(), value, TRIALS)
-        trials = given_equal_time(ours, Mctx("muzero", 1.25, value, 200)).trials
         families = {
             "UCT": {
                 f"uct({options})": (partial(uct, value, options), weight)
                 for options in ({}, shared, shared | {"value_source": "dp"})
             },
             "mctx": {
-                kind: (partial(Mctx, kind, value=value, trials=trials), first)
+                kind: (partial(Mctx, kind, value=value, trials=timed.trials), first)
                 for kind, first in (("gumbel", 0.025), ("muzero", 2.5))
+                for timed in [given_equal_time(ours, Mctx(kind, first, value, 200))]
             },
         }
         for name, kinds in families.items():

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from functools import cache
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 
 class Node:
@@ -20,7 +20,7 @@ class Node:
             self.entropy = np.log(len(self.legal))
         self.returns, self.rewards, self.children = defaultdict(list), defaultdict(list), defaultdict(dict)
         self.frozen, self.arrivals = {}, defaultdict(Counter)
-        self.gain = 0.0
+        self.gain, self.log_rho = 0.0, np.zeros(len(self.legal)) - np.log(max(len(self.legal), 1))
         self.q, self.edge_entropy = np.zeros((2, search.model.actions))
 
     def counts(self):
@@ -69,13 +69,14 @@ class Search:
             if self.graph and not child.is_leaf:
                 self.nodes[state, node.depth + 1] = child
             node.children[a][state] = child
-        total = reward + self.trial(draws, node.children[a][state], policy)
+        total = reward + self.trial(draws, node.children[a][state], None if model.is_game else policy)
 
         node.returns[a].append(node.sign * total)
         node.rewards[a].append(node.sign * reward)
         node.arrivals[a][state] += 1
         self.read_children(node)
         node.value = self.node_value(node, parent[node.legal])
+        node.log_rho = log_softmax(node.log_rho + node.q[node.legal] / self.scale)
         if self.name == "dents":
             after = self.policy(node, None)
             node.entropy = after @ (node.edge_entropy[node.legal] - np.log(after))
@@ -141,6 +142,8 @@ class Search:
         z = q / self.scale
         if self.name == "dents":
             z = z + node.edge_entropy[node.legal] / np.sqrt(1 + node.visits) / self.scale
+        if self.name == "published rents":
+            z = node.log_rho
         rho = sparsemax(z) if self.name == "tents" else softmax(z) * (mu if self.name == "rents" else 1)
         rho = rho / rho.sum() if rho.sum() else np.ones(size) / size
         share = min(1, self.other / np.log(node.visits + 1))
@@ -150,6 +153,8 @@ class Search:
         z = node.q[node.legal] / self.scale
         if self.name == "ments":
             return self.scale * logsumexp(z)
+        if self.name == "published rents":
+            return self.scale * logsumexp(z + node.log_rho)
         if self.name == "rents":
             return self.scale * (logsumexp(z, b=mu) if mu.any() else z.max())
         if self.name == "tents":

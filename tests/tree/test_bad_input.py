@@ -106,6 +106,13 @@ CASES = {
     "memory does not fit": lambda: plan(
         custom(), depth=0, memory=tree.memory(custom(), tree.uct(), budget=10)
     ),
+    "the same problem, method": lambda: tree.plan(
+        custom(), tree.ments(), budget=9, key=KEY, depth=0, memory=tree.memory(custom(), tree.bts(), budget=9)
+    ),
+    "needs transpositions=False": lambda: tree.rents(relative_to="previous", transpositions=True),
+    "takes no value function": lambda: tree.memory(
+        custom(), tree.rents(relative_to="previous"), budget=9, value=lambda key, state: 0.0
+    ),
     "backend must be one of": lambda: plan(custom(), backend="fast"),
     "largest_order must be at most 3": lambda: tree.inventory(3),
     "success_probability must be at least 0": lambda: tree.deep_sea(success_probability=-1),

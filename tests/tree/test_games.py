@@ -34,6 +34,27 @@ def test_the_opponent_of_policy_value_draws_among_its_best_moves():
     assert (solution.optimal_value, solution.uniform_value) == (1, 0.5)
 
 
+def test_a_fair_bet_ties_with_a_sure_nothing_and_a_ruinous_action_hides_no_loss():
+    """The bet sums to 1e-16 and not to 0. After the fourth action's tie, player 0 may yet lose 1."""
+    transitions, rewards = np.zeros((2, 6, 4, 6))
+    transitions[:2, 0, 3:], rewards[:2, 0, 3:] = (0.1, 0.2, 0.7), (1, 3, -1)
+    transitions[0, 1:3, 3] = transitions[0, 3, 1] = transitions[1, 1, 2] = transitions[2, :2, 3] = 1
+    rewards[0, 1, 3], rewards[0, 2, 3], rewards[2, 1, 3] = -1e-3, -1e9, -1
+    game = tree.tabular(transitions, rewards, horizon=3, player=[0, 1, 0, 0, 0, 0])
+    assert game.solve().uniform_values[1, 1] == pytest.approx(-0.25)
+    assert game.prepare(tree.uct(), 10).optimum.wrong.tolist() == [False, True, True, False]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("relative_to", ["parent", "previous"])
+def test_rents_counts_a_reply_that_was_not_legal_before(relative_to):
+    transitions, rewards = np.zeros((3, 2, 3)), np.array([[0, 0], [1, -1], [0, 0]])
+    transitions[0, 0, 1] = transitions[1, :, 2] = 1
+    game = tree.tabular(transitions, rewards, horizon=2, player=[0, 1, 0])
+    found = tree.plan(game, tree.rents(temperature=0.05, relative_to=relative_to), budget=200, key=KEY)
+    assert found.values[0] == pytest.approx(-1, abs=1e-4)
+
+
 @pytest.mark.full
 def test_every_position_of_nim_gets_a_minimax_move():
     assert not small_games.nim().regrets(tree.auto_varde(), 1000, seed=0).any()

@@ -133,6 +133,26 @@ def test_a_true_guide_finds_the_moves_of_nim_in_few_trials_and_a_blind_one_in_ma
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("budget", [27, 200, 1000])
+def test_a_true_guide_gives_true_values_where_one_action_in_many_wins(budget):
+    nim = small_games.nim((15, 12))
+
+    def search(key, state, noise):
+        def value(key, state):
+            return 2.0 * (state[0][0] != state[0][1]) - 1 + noise * jax.random.normal(key)
+
+        return tree.plan(nim.problem, tree.auto_varde(), budget=budget, key=key, state=state, value=value)
+
+    searches = partial(
+        jax.jit(jax.vmap(search, (0, 0, None))), jax.random.split(KEY, len(nim.values)), nim.states
+    )
+    np.testing.assert_allclose(searches(0.0).values, nim.values, atol=1e-5)
+    np.testing.assert_array_equal(
+        nim.values[np.arange(len(nim.values)), searches(0.2).action], nim.values.max(axis=1)
+    )
+
+
+@pytest.mark.full
 def test_both_back_ends_plan_alike_under_any_batch():
     def values(backend, scale, key):
         def value(key, state):

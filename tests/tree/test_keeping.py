@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from experiments import small_games
 from tests.tree.plain import expectiminimax
 from tests.tree.test_guide import GAME
 from varde_jax import tree
@@ -131,3 +132,42 @@ def test_a_guided_game_with_a_memory_lowers_for_cuda_with_no_call_to_the_host():
     actions = jax.vmap(lambda key: tree.plan(GAME, method, key=key, memory=memory, **options).action)
     text = jax.jit(actions).trace(jax.random.split(KEY)).lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in text and "callback" not in text
+
+
+@pytest.mark.full
+def test_a_kept_root_follows_a_new_prior():
+    def search(memory, weights):
+        return tree.plan(GAME, tree.uct(), key=KEY, memory=memory, **options(weights))
+
+    def options(weights):
+        return {"budget": 30, "value": lambda key, state: 0.0, "prior": lambda state: jnp.array(weights)}
+
+    first = search(tree.memory(GAME, tree.uct(), **options([1.0, 1, 1])), [1.0, 1, 1])
+    second = search(first.memory, [1.0, 0, 0])
+    assert (first.action, second.action) == (2, 0)
+    assert (second.counts - first.counts).tolist() == [30, 0, 0]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("calls", [20, 500])
+def test_many_short_searches_of_one_tree_choose_as_well_as_one_long_one(calls):
+    """A kept tree must also keep the spread of its returns, in which `auto_varde` measures its gaps."""
+    nim, method, options = small_games.nim(), tree.auto_varde(), {"value": lambda key, state: 0.0}
+
+    def wrong(calls):
+        def searches(key, state):
+            def again(memory, key):
+                found = tree.plan(
+                    nim.problem, method, budget=500 // calls, key=key, state=state, memory=memory, **options
+                )
+                return found.memory, found.action
+
+            memory = tree.memory(nim.problem, method, budget=500 // calls, room=calls, **options)
+            return jax.lax.scan(again, memory, jax.random.split(key, calls))[1][-1]
+
+        actions = jax.jit(jax.vmap(searches))(jax.random.split(KEY, len(nim.values)), nim.states)
+        return nim.values[np.arange(len(actions)), actions] < nim.values.max(axis=1)
+
+    many, one = wrong(calls), wrong(1)
+    extra = many.astype(float) - one
+    assert extra.mean() <= 3 * extra.std() / len(extra) ** 0.5

@@ -63,6 +63,8 @@ def draws(seed, run):
             pytest.param(*case, marks=pytest.mark.full)
             for case in [
                 ("mean", "running", 3, "tree"),
+                ("published rents", "running", 3, "tree"),
+                ("published rents", "running", 3, "tree of a game"),
                 ("dents", "running", 3, "tree"),
                 ("auto", "running", 3, "tree"),
                 ("auto", "running", SHORT + 1, "hashed graph"),
@@ -99,6 +101,8 @@ def test_every_method_equals_plain_python(name, edge_reward, actions, shape, see
         method = tree.auto_varde(**graph)
         if seed % 2:
             method = method.replace(first_temperature=scale, last_temperature=other)
+    elif name == "published rents":
+        method = tree.rents(temperature=scale, epsilon=other, relative_to="previous")
     else:
         method = getattr(tree, name)(temperature=scale, epsilon=other, edge_reward=edge_reward, **graph)
     result = vj.simulate(

@@ -22,7 +22,7 @@ from varde_jax.tree.search.rows import EMPTY, Rows
 from varde_jax.tree.search.storage import ROOT, Tree
 from varde_jax.tree.search.transpositions import BLOCK, Entry, Index
 
-_BLOCK = 16
+_EXPANDED = 16
 """The nodes that the exact evaluation expands at once."""
 
 
@@ -98,8 +98,8 @@ class Exact(Pytree):
 
         def next_block(loop: tuple[Rows, Array, Array]) -> tuple[Rows, Array, Array]:
             stack, height, value = loop
-            base = jnp.maximum(height - _BLOCK, 0)
-            places = base + jnp.arange(_BLOCK, dtype=jnp.int32)
+            base = jnp.maximum(height - _EXPANDED, 0)
+            places = base + jnp.arange(_EXPANDED, dtype=jnp.int32)
             block = stack.read(places)
             values, below = jax.vmap(expand)(
                 block._replace(chance=jnp.where(places < height, block.chance, 0))
@@ -114,8 +114,10 @@ class Exact(Pytree):
             )
 
         root = Reached(jnp.int32(ROOT), jnp.int32(environment.start), jnp.int32(0), jnp.ones(()))
-        room = min(_BLOCK * environment.actions * environment.outcomes * environment.horizon, len(tree.nodes))
-        stack = Rows.empty(room + _BLOCK, root, zeros=_BLOCK).write(jnp.int32(0), root)
+        room = min(
+            _EXPANDED * environment.actions * environment.outcomes * environment.horizon, len(tree.nodes)
+        )
+        stack = Rows.empty(room + _EXPANDED, root, zeros=_EXPANDED).write(jnp.int32(0), root)
         # The runs share the loop's condition, or vmap would copy every stack at each pass.
         return lax.while_loop(
             lambda loop: in_any_run(loop[1] > 0), next_block, (stack, jnp.int32(1), jnp.zeros(()))

@@ -19,20 +19,22 @@ from varde_jax.tree.search.trial import Search, check_plan
 class Memory(Pytree):
     """The last search's `tree`, without its index, and whether that search went `past_horizon` by a value function.
 
-    `budget` and `room` are those of `memory`, and set the size of the tables.
+    `budget` and `room` are those of `memory`, and set the size of the tables. `rule` is the class of its method, whose
+    records another might misread.
     """
 
     tree: Tree
     past_horizon: Array
     budget: int = static()
     room: int = static()
+    rule: type = static()
 
     def check_fits(self, problem: Environment, method: Method, budget: int, guide: Guide) -> None:
         """Raise a `ValueError` unless this memory was made for such a search."""
         if budget > self.budget:
             raise ValueError(f"memory was made for a budget of at most {self.budget}, got {budget}")
         wanted = tree_shapes(problem, method, self.budget, guide.extras(self.room)).replace(index=None)
-        if _layout(self.tree) != _layout(wanted):
+        if type(method) is not self.rule or _layout(self.tree) != _layout(wanted):
             raise ValueError(
                 "memory does not fit this search: give tree.memory the same problem, method, value and prior as "
                 "plan, and give plan one memory, not a batch of them"
@@ -74,6 +76,9 @@ def memory(
     that the last one learned below its state, however many moves were made in between. Keeping the subtree is
     as in Silver et al., "Mastering the game of Go without human knowledge", Nature, 2017.
 
+    Kept nodes hold what `value` and `prior` said of them, so start a new memory when a network's weights change. Only
+    the root's prior is asked again, so that it may have fresh noise at each move.
+
     Args:
         problem: That of `plan`.
         method: That of `plan`.
@@ -96,11 +101,9 @@ def memory(
     """
     room = checks.integer("room", room, low=1, high=1000)
     extras = Guide.checked(value, prior).extras(room)
-    budget = check_plan(problem, method, budget, extras)
-    shapes = tree_shapes(problem, method if value is None else method.guided(), budget, extras).replace(
-        index=None
-    )
-    return Memory(jax.tree.map(jnp.zeros_like, shapes), jnp.array(False), budget, room)
+    method, budget = check_plan(problem, method, budget, extras)
+    shapes = tree_shapes(problem, method, budget, extras).replace(index=None)
+    return Memory(jax.tree.map(jnp.zeros_like, shapes), jnp.array(False), budget, room, type(method))
 
 
 def _layout(tree: Tree) -> object:

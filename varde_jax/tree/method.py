@@ -21,12 +21,14 @@ class Node(NamedTuple):
         edges: The method's edge record, each field [A]. An untried action's fields are zero. Where the
             method reads its children, this is what its `look_ahead` returns.
         visits: The arrivals at the node, this trial's included.
-        parent_policy: [A], the weights that `select` gave the parent in this trial. Ones at the root.
-        spread: The variance of the returns of all the search's earlier trials.
+        parent_policy: [A], the weights that `select` gave the parent in this trial. Ones at the root, and in a game.
+        spread: The variance of the returns of all the search's earlier trials, kept ones included.
         length: The mean number of steps of those trials, and 1 before the first.
         progress: The share of the budget that they have spent, from 0 to below 1. Kept trials count in both.
         guess: What the `value` function of `plan` said of this node, or None without one.
         prior: [A], what its `prior` function said, as shares of the legal actions, or None without one.
+        misfit: With a value function, the mean square of how far a node's guess has been from the value of its best
+            action, once all had been tried. It is 0 for an exact function where there is no chance, and at first.
 
     >>> from varde_jax import tree
     >>> legal, tried = jnp.array([True, True, False]), jnp.array([True, False, False])
@@ -46,6 +48,7 @@ class Node(NamedTuple):
     progress: Array | float = 0.0
     guess: Array | None = None
     prior: Array | None = None
+    misfit: Array | None = None
 
 
 class Visit(NamedTuple):
@@ -63,6 +66,7 @@ class Visit(NamedTuple):
         child_visits: Its arrivals before this trial, or 0 if it is a leaf.
         is_leaf: Whether it is a leaf.
         is_new: Whether this trial created it.
+        earlier_visits: The arrivals before this trial at the node that the step left.
 
     >>> from varde_jax import tree
     >>> visit = Visit(1.0, 1.0, 5.0, child=2.0, child_before=0.0, child_visits=0, is_leaf=False, is_new=True)
@@ -79,6 +83,7 @@ class Visit(NamedTuple):
     child_visits: Array
     is_leaf: Array
     is_new: Array
+    earlier_visits: Array | int = 0
 
 
 class Children(NamedTuple):

@@ -85,6 +85,8 @@ def plan(
     A `value` function and a `prior` guide the search as a network does in Silver et al., "Mastering the game of Go
     without human knowledge", Nature, 2017. The method still selects and backs up by its own rule, not by PUCT.
 
+    No gradient passes through a search: `jax.grad` takes a plan for a constant, as a target for training should be.
+
     Args:
         problem: An environment, such as `tree.frozen_lake()` or `tree.custom(...)`.
         method: A search method, such as `tree.auto_varde()`.
@@ -119,8 +121,7 @@ def plan(
     True
     """
     guide = Guide.checked(value, prior, at_horizon=depth is None)
-    budget = check_plan(problem, method, budget, guide.extras(0))
-    method = method if value is None else method.guided()
+    method, budget = check_plan(problem, method, budget, guide.extras(0))
     if memory is not None:
         if not isinstance(memory, Memory):
             raise ValueError(
@@ -177,7 +178,7 @@ def _search(
         tree = Tree.empty(problem, method, budget, guide.extras(0))
     else:
         tree = memory.recalled(search, discounted=discounted)
-        kept = tree.nodes.read(jnp.int32(ROOT)).visits
+        kept = tree.returns.count
         # A key that is used twice must not add the same trials twice.
         search = search.replace(stream=stream.at(0, kept), kept=kept)
 
@@ -194,6 +195,8 @@ def _search(
     tree, faults, returns = lax.fori_loop(0, budget, trial, first)
     rows, edges = tree.branches(method, jnp.int32(ROOT))
     tried, void = rows != EMPTY, jnp.stack(faults).any()
+    if memory is not None and guide.prior is not None:  # an earlier prior may have allowed more
+        tried &= guide.shares(state, problem.legal(state))[0] > 0
     action = table.pick(method.recommend(edges.record, tried), stream.at(1).uniform())
     return Plan(
         jnp.where(void, NO_ACTION, action),

@@ -187,6 +187,5 @@ def make_run(
     if root_values is not None:
         xp = checks.numerics(root_values)
         regrets = xp.where(root_values > -jnp.inf, root_values.max() - root_values, 0.0)
-        size = xp.where(root_values > -jnp.inf, abs(root_values), 0.0).max()
-        optimum = Optimum(root_values.max(), regrets, regrets > 1e-9 * size)
+        optimum = Optimum(root_values.max(), regrets, regrets > 1e-9 * abs(root_values.max()))
     return TreeRun(environment, method, evaluation, optimum, budget)

@@ -11,7 +11,7 @@ from varde_jax.core.moments import SummedMoments
 from varde_jax.core.pytree import scale
 from varde_jax.core.risk import Cooling
 from varde_jax.core.score import score
-from varde_jax.tree.method import Children, Method, Node, Visit, shared_options, untried_first
+from varde_jax.tree.method import Children, Method, Node, Visit, best_value, shared_options, untried_first
 
 
 class ArcsinhOfGaps(Decision):
@@ -92,8 +92,8 @@ class PathVarDE(Method):
         return {"influence": influence * node.tried, "variance": unit * variance, "score": gains}
 
     def guided(self) -> Method:
-        options = shared_options(self.transpositions, self.max_nodes)
-        return GuidedVarDE(self.decision, self.prior_weight, 1.0, 0.1, 3.0, **options)
+        cooler = self.replace(first_temperature=1.0, last_temperature=0.1)
+        return GuidedVarDE(**vars(cooler), backup_temperature=3.0)
 
     def scale_node(self, summary: Summary, factor: Array) -> Summary:
         return summary._replace(value=factor * summary.value)
@@ -112,23 +112,27 @@ class PathVarDE(Method):
     def _factors(self, node: Node) -> tuple[Array, Array]:
         """Each action's influence, and its variance as a multiple of S²."""
         edges, count = node.edges, jnp.maximum(node.edges.trials, 1)
-        per_unit = jnp.where(node.spread > 0, lax.rsqrt(node.spread / node.length), 0)
-        variance = edges.variance * per_unit * per_unit + self.prior_weight / count
-
+        gaps, variance = self._in_units(node, node.spread / node.length)
         cooled = Cooling(self.first_temperature, self.last_temperature)(node.progress)
         temperature = cooled * jnp.sqrt(jnp.sqrt(node.visits.astype(float))) / node.length**2
-        gaps = (edges.value - table.largest(edges.value, node.tried)) * per_unit
         standardised = gaps * lax.rsqrt(variance / count + edges.gain_below) / temperature
         influence = self.decision.influence(jnp.where(node.tried & (gaps < 0), standardised, 0))
         influence /= influence.max()  # 1 already, unless the decision is replaced
         return influence, variance
 
+    def _in_units(self, node: Node, unit: Array) -> tuple[Array, Array]:
+        """Each action's Q − Q* and v, in the units in which the variance `unit` is 1."""
+        edges, per_unit = node.edges, jnp.where(unit > 0, lax.rsqrt(unit), 0)
+        variance = edges.variance * per_unit * per_unit + self.prior_weight / jnp.maximum(edges.trials, 1)
+        return (edges.value - table.largest(edges.value, node.tried)) * per_unit, variance
+
 
 class GuidedVarDE(PathVarDE):
-    """The rule with a value function. Gains are multiples of D², and V is a weighted mean at `backup_temperature`.
+    """The rule with a value function. Gains are multiples of D², and V starts from a mean at `backup_temperature`.
 
     The largest Q would pick out the largest error of the guesses. A new leaf would also have the same influence
-    however many had been seen, and the search would follow one line for ever.
+    however many had been seen, and the search would follow one line for ever. The mean alone would bury one good
+    action among many bad ones, even where the guesses are exact.
     """
 
     backup_temperature: float = scale()
@@ -149,16 +153,17 @@ class GuidedVarDE(PathVarDE):
         weights = node.edges.trials * self.decision.influence(gaps / self.backup_temperature) ** 2
         untried, new = (node.legal & ~node.tried).any(), self.new_node(jnp.asarray(node.guess))
         total = weights.sum() + untried
-        value = (weights * node.edges.value).sum() + untried * new.value
-        return Summary(value / total, jnp.maximum((weights**2 * gains).max(), untried * new.gain) / total**2)
+        mean = ((weights * node.edges.value).sum() + untried * new.value) / total
+        bounded = jnp.clip(new.value, mean, best_value(node, node.edges.value))
+        misfit = jnp.where(node.spread > 0, jnp.asarray(node.misfit) / node.spread, 0)
+        value = mean + (bounded - mean) / (1 + misfit**2)
+        return Summary(value, jnp.maximum((weights**2 * gains).max(), untried * new.gain) / total**2)
 
     def _gains_and_gaps(self, node: Node) -> tuple[Array, Array]:
         """How far one more trial lowers the variance of each Q, and each gap in standard errors."""
         edges, count = node.edges, jnp.maximum(node.edges.trials, 1)
-        per_unit = jnp.where(node.spread > 0, lax.rsqrt(node.spread), 0)
-        variance = edges.variance * per_unit * per_unit + self.prior_weight / count
+        gaps, variance = self._in_units(node, node.spread)
         gains = score(1.0, variance, count) + edges.gain_below
-        gaps = (edges.value - table.largest(edges.value, node.tried)) * per_unit
         return gains, jnp.where(node.tried & (gaps < 0), gaps * lax.rsqrt(gains * (count + 1)), 0)
 
 
@@ -184,10 +189,13 @@ def auto_varde(*, transpositions: bool = True, max_nodes: int | None = None) -> 
     The search takes every legal action once, and then the one with the largest g. It recommends the tried
     action with the largest Q. In a game, each node does this for the player who moves there.
 
-    With the value function of `plan`, the leaves are noisy guesses, so V is a weighted mean. Each action has
+    With the value function of `plan`, the leaves are guesses, which may be noisy. Each action has
     h = v/(n(n+1)) + Σ p²·G′, with D² in place of S², and the gap z = (Q − Q*)/√((n+1)·h). A trial takes the largest
-    h/(1 + z²/τ²), where τ falls from 1 to 0.1. In V an action's share u is in proportion to n/(1 + z²/9), and
-    G is the largest u²·h. The node's own guess counts as one trial until every action has been tried.
+    h/(1 + z²/τ²), where τ falls from 1 to 0.1. A node takes the mean m of its Q, with shares u in proportion to
+    n/(1 + z²/9), and G is the largest u²·h. Until every action has been tried, its own guess counts as one trial in m,
+    and as a Q in Q*. Since m is too low and Q* too high, the guess chooses between them as far as guesses have proved
+    right: V = m + (clip(guess, m, Q*) − m)/(1 + E²/D⁴). Here E is the mean square of guess − Q*, over the nodes that
+    have just tried their last action. So an exact value function gives exact values where there is no chance.
 
     This rule is the library's own. It builds on the score of Luong, Nguyen, Ta, Tran and Dam, "Variance Driven
     Exploration", ICML 2026. Their rule has a fixed temperature, scores each node by itself and shares no nodes: for it,

@@ -7,6 +7,7 @@ guess where there is a value function.
 
 from typing import Any, Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -19,12 +20,16 @@ EdgeReward = Literal["running", "frozen"]
 
 
 class Edge(NamedTuple):
-    """Only DENTS keeps `entropy`, the weighted mean of the children's, and `weight`, the weights' sum."""
+    """Only DENTS keeps `entropy`, the weighted mean of the children's, and `weight`, the weights' sum.
+
+    Only `PublishedRENTS` keeps `lag`.
+    """
 
     trials: Array
     q: ActionValue
     entropy: Any = None
     weight: Any = None
+    lag: Any = None
 
 
 class Boltzmann(Method):
@@ -104,6 +109,40 @@ class RENTS(Boltzmann):
         top, weights = self._exponentials(self._values(node), node.legal)
         weights *= node.parent_policy
         return top, weights, weights.sum() < 1e-16
+
+
+class PublishedRENTS(Boltzmann):
+    """Each ρ is the last times exp(Q/τ), so it is the softmax of the sum of Q/τ over the node's N earlier visits.
+
+    That sum is N·Q less an edge's `lag`, to which each change in Q adds that change times the N of its time.
+    """
+
+    def empty_edge(self) -> Edge:
+        return super().empty_edge()._replace(lag=jnp.zeros(()))
+
+    def soft_policy(self, node: Node) -> Array:
+        return jnp.exp(self._log_policy(node))
+
+    def back_up_edge(self, edge: Edge, visit: Visit) -> Edge:
+        after = super().back_up_edge(edge, visit)
+        return after._replace(lag=edge.lag + visit.earlier_visits * (self.value(after) - self.value(edge)))
+
+    def back_up_node(self, node: Node) -> Array:
+        top, weights = self._exponentials(
+            self.value(node.edges) + self.temperature * self._log_policy(node), node.legal
+        )
+        return top + self.temperature * jnp.log(weights.sum())
+
+    def scale_edge(self, edge: Edge, factor: Array) -> Edge:
+        return super().scale_edge(edge, factor)._replace(lag=factor * edge.lag)
+
+    def guided(self) -> Method:
+        raise ValueError('rents(relative_to="previous") takes no value function: use relative_to="parent"')
+
+    def _log_policy(self, node: Node) -> Array:
+        values = self.value(node.edges)
+        sums = (node.visits - 1) * (values - table.largest(values, node.legal)) - node.edges.lag
+        return jax.nn.log_softmax(sums / self.temperature, where=node.legal)
 
 
 class TENTS(Boltzmann):
@@ -237,21 +276,24 @@ def rents(
     *,
     temperature: float = 1.0,
     epsilon: float = 0.75,
+    relative_to: Literal["parent", "previous"] = "parent",
     edge_reward: EdgeReward = "running",
     transpositions: bool = False,
     max_nodes: int | None = None,
-) -> RENTS:
+) -> Boltzmann:
     """Relative-entropy tree search: it draws in proportion to μ·exp(Q/τ), and V = τ·ln Σ μ·exp(Q/τ).
 
-    It is from Dam, D'Eramo, Peters and Pajarinen, "Convex Regularization in Monte-Carlo Tree Search", ICML 2021. Their
-    λ has a factor |A|, the number of actions, which the default leaves out as the VarDE authors' experiments do;
-    `rents(temperature=τ, epsilon=ε * problem.actions)` restores it. Their μ is the node's own previous policy. Here, as
-    in those experiments, it is the policy that the parent node used in the same trial, and no argument changes that. In
-    a game the parent is often the opponent, so prefer another method there.
+    It is from Dam, D'Eramo, Peters and Pajarinen, "Convex Regularization in Monte-Carlo Tree Search", ICML 2021. The
+    defaults are those of the VarDE authors' experiments, which leave the number of actions out of λ and take another
+    μ. Where every action is legal, the published form is
+    `rents(temperature=τ, epsilon=ε * problem.actions, relative_to="previous")`.
 
     Args:
         temperature: τ, in units of return.
         epsilon: ε ≥ 0, in the share of uniform play λ = min(1, ε / ln(N+1)) at a node's N-th visit.
+        relative_to: What μ is. `"previous"` is the node's own last policy, without its uniform part. It takes neither
+            transpositions nor a value function. `"parent"` is the policy of the parent node in the same trial, so an
+            action that is illegal there adds nothing to V. At the root and in a game it is 1, as in `ments`.
         edge_reward: `"running"` averages an edge's rewards. `"frozen"`, as in the VarDE authors' experiments, fixes the
             reward at the first try from the true transition law.
         transpositions: Whether all paths to one state at one depth share a node.
@@ -260,10 +302,17 @@ def rents(
     Returns:
         A method, for `simulate` or `plan`.
 
-    >>> float(rents(temperature=0.1, epsilon=0.1 * 4).epsilon)  # the published ε = 0.1, with four actions
+    >>> published = rents(temperature=0.1, epsilon=0.1 * 4, relative_to="previous")  # ε = 0.1, with four actions
+    >>> float(published.epsilon)
     0.4
     """
-    return RENTS(*_checked(temperature, epsilon, edge_reward), **shared_options(transpositions, max_nodes))
+    is_published = checks.choice("relative_to", relative_to, ("parent", "previous")) == "previous"
+    if is_published and transpositions:
+        raise ValueError(
+            'relative_to="previous" needs transpositions=False: in a graph, Q changes between visits'
+        )
+    kind = PublishedRENTS if is_published else RENTS
+    return kind(*_checked(temperature, epsilon, edge_reward), **shared_options(transpositions, max_nodes))
 
 
 def tents(

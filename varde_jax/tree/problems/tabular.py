@@ -140,20 +140,25 @@ class Tabular(Environment):
         choices, rewards = self.allowed.sum(axis=1), self._own_rewards()
         sides: Any = 1 if self.signs is None else self.signs * self.signs[self.start]
 
-        def action_values(values: Numbers, depth: int) -> Numbers:
+        def action_values(values: Numbers, depth: int, rewards: Numbers = rewards) -> Numbers:
             future = (self.probabilities * values[self.successors]).sum(axis=2)
             return self.discount**depth * rewards + future
 
-        optimal = xp.zeros(len(self.allowed))
+        # Actions tie within the rounding of the terms that their values sum, which may cancel, as in a fair bet.
+        sizes = xp.abs(self.probabilities * self.rewards).sum(axis=2)
+        optimal = size = xp.zeros(len(self.allowed))
         uniform, replies = [optimal], []
         for depth in reversed(range(self.horizon)):
             q = xp.where(self.allowed, (sides * action_values(optimal, depth).T).T, -np.inf)
-            later, optimal = optimal, xp.where(choices > 0, sides * q.max(axis=1), 0)
+            top, summed = q.max(axis=1), action_values(size, depth, sizes)
+            size = xp.where(self.allowed & (top[:, None] == q), summed, 0).max(axis=1)
+            rounding = max(1e-9, 8 * xp.finfo(q.dtype).eps) * (summed + size[:, None])
+            is_best = self.allowed & (q + rounding >= top[:, None])
+            later, optimal = optimal, xp.where(choices > 0, sides * top, 0)
             played = self.allowed
             if self.is_game:
-                rounding = max(1e-9, 8 * xp.finfo(q.dtype).eps) * abs(xp.where(played, q, 0)).max(axis=1)
-                replies.append((played.T & (sides < 0) & (q.max(axis=1) - rounding <= q.T)).T)
-                played = replies[-1] | (played.T & (sides > 0)).T
+                replies.append(is_best & (sides[:, None] < 0))
+                played = xp.where(sides[:, None] < 0, is_best, played)
             summed = (played * action_values(uniform[-1], depth)).sum(axis=1)
             uniform.append(summed / xp.maximum(played.sum(axis=1), 1))
             if (
@@ -164,9 +169,12 @@ class Tabular(Environment):
                 uniform += uniform[-1:] * depth  # every episode has ended, so more steps change nothing
                 replies += replies[-1:] * depth
                 break
-        solution = Solution(
-            optimal[self.start], q[self.start], uniform[-1][self.start], xp.stack(uniform[::-1])
+        at_start = (
+            optimal[self.start],
+            xp.where(is_best, top[:, None], q)[self.start],
+            uniform[-1][self.start],
         )
+        solution = Solution(*at_start, xp.stack(uniform[::-1]))
         return solution, xp.stack(replies[::-1]) if replies else None
 
     def _own_rewards(self) -> Numbers:

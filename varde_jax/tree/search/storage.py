@@ -120,7 +120,8 @@ class Tree(Pytree):
 
     `returns` holds the moments of the trials' returns, and `length` their mean number of steps. `index` is None
     without transpositions. A method that reads its children has the nodes' `summaries` close together in a table of
-    their own, and not in their rows.
+    their own, and not in their rows. With a value function, `misfits` holds the moments of each node's guess less the
+    value of its best action, taken when its last action was first tried.
     """
 
     nodes: Rows
@@ -132,6 +133,7 @@ class Tree(Pytree):
     returns: SummedMoments
     length: Array
     index: Index | None
+    misfits: SummedMoments | None
 
     @classmethod
     def empty(cls, environment: Environment, method: Method, budget: int, extras: Extras = PLAIN) -> Self:
@@ -177,6 +179,7 @@ class Tree(Pytree):
             SummedMoments.empty(),
             jnp.ones(()),
             index() if method.transpositions else None,
+            SummedMoments.empty() if extras.guesses else None,
         )
 
     def branches(self, method: Method, node: Array) -> tuple[Array, EdgeRow]:

@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from varde_jax.core import leaves
 from varde_jax.core.hints import in_any_run
+from varde_jax.core.moments import SummedMoments
 from varde_jax.core.types import Real, Steps
 from varde_jax.tree.method import Method
 from varde_jax.tree.search.rows import EMPTY, Rows
@@ -39,7 +41,7 @@ def moved(
     )
     edge_rows = jnp.where(kept_edges, jnp.cumsum(kept_edges, dtype=jnp.int32), EMPTY)
 
-    below = nodes.depth - nodes.depth[root]
+    below, steps = nodes.depth - nodes.depth[root], nodes.depth[root] - nodes.depth[ROOT]
     summaries = nodes.summary if tree.summaries is None else _all(tree.summaries, tree.last_node)
     if factor is not None:
         summaries = method.scale_node(summaries, factor)
@@ -51,12 +53,28 @@ def moved(
     )
 
     entries = Entry(jnp.where(others, node_rows, EMPTY), nodes.label)
-    return empty.with_node(jnp.where(kept_nodes, node_rows, len(empty.nodes)), nodes).replace(
+    found = empty.with_node(jnp.where(kept_nodes, node_rows, len(empty.nodes)), nodes).replace(
         edges=empty.edges.write(jnp.where(kept_edges, edge_rows, len(empty.edges)), edges),
         last_node=jnp.maximum(node_rows.max(), ROOT),
         last_edge=edge_rows.max(),
         index=None if empty.index is None else empty.index.filled(below - 1, entries),
     )
+    return _with_moments(found, tree, method, steps, jnp.ones(()) if factor is None else factor)
+
+
+def _with_moments(kept: Tree, last: Tree, method: Method, steps: Array, factor: Array) -> Tree:
+    """`kept`, with what the `last` search learned of the scale of its returns, which it began `steps` earlier.
+
+    Without that, a method that measures in their spread would take every gap for 0, and spoil the kept values.
+    """
+    records = kept.branches(method, jnp.int32(ROOT))[1].record
+    counts = method.count(records)
+    count, total = counts.sum(dtype=jnp.int32), jnp.where(counts > 0, counts * method.value(records), 0).sum()
+    returns = last.returns.scaled(factor)
+    returns = leaves.where(steps == 0, returns, SummedMoments(count, total, jnp.zeros(()), returns.spread))
+    learned = returns, jnp.maximum(last.length - steps, 1), last.misfits and last.misfits.scaled(factor)
+    returns, length, misfits = leaves.where(count > 0, learned, (kept.returns, kept.length, kept.misfits))
+    return kept.replace(returns=returns, length=length, misfits=misfits)
 
 
 def _all(rows: Rows, last: Array) -> Any:

@@ -177,11 +177,14 @@ class Search(Pytree):
     kept: Array | None = None
 
     def begun(self, tree: Tree, faults: Faults) -> tuple[Tree, Faults]:
-        """A tree whose root has what the value function gives every other node."""
+        """A tree whose root has what the value function gives every other node. A kept root's prior is renewed."""
         if self.guide.value is None:
             return tree, faults
         root = self._root(tree, faults)
-        root = root._replace(halted=root.live & (tree.nodes.read(root.node).visits == 0))
+        if self.guide.prior is not None:
+            node, faults = self._weigh(tree.nodes.read(root.node), faults, root, root.live)
+            tree = tree.replace(nodes=tree.nodes.write(root.node, node))
+        root = root._replace(halted=root.live & (tree.nodes.read(root.node).visits == 0), faults=faults)
         node, _, faults = self._judge(tree, root, jnp.int32(-1))
         row = jnp.where(root.halted, ROOT, len(tree.nodes))
         return tree.with_node(row, node._replace(visits=jnp.int32(0))), faults
@@ -317,6 +320,7 @@ class Search(Pytree):
         live = here.live & ~ends
         state, legal = leaves.where(live, (moved.state, moved.legal), (here.state, here.legal))
         child = jnp.where(live, child, EMPTY)
+        policy = here.parent_policy if environment.is_game else policy  # it may be the opponent's
         after = Position(live, child, state, legal, policy, here.length + here.live, faults)
         if here.label is not None:
             after = after._replace(label=jnp.where(live, environment.label(moved), here.label))
@@ -332,7 +336,7 @@ class Search(Pytree):
         method, no_node, no_edge = self.method, len(tree.nodes), len(tree.edges)
         child = leaves.where(step.ends, Child.leaf(method.leaf(step.open_actions)), child)
         sign = stop.node.sign
-        visit = self._visit(step, child, sign)
+        visit = self._visit(step, child, sign)._replace(earlier_visits=stop.node.visits)
         edge = step.edge.with_child(step.slot, step.outcome, child.row)
         edge = edge._replace(record=method.back_up_edge(edge.record, visit))
         taken = jnp.arange(len(stop.legal)) == step.action
@@ -340,7 +344,12 @@ class Search(Pytree):
         if method.reads_children:  # any of the edges may lead to the child
             below = leaves.where((branches.children == child.row) & (child.row > EMPTY), child.summary, below)
         view = self._view(tree, stop._replace(branches=branches, below=below))
-        summary = turned(method, method.back_up_node(view._replace(tried=view.tried | taken)), sign)
+        view = view._replace(tried=view.tried | taken)
+        summary = turned(method, method.back_up_node(view), sign)
+        if tree.misfits is not None:
+            is_complete = stop.live & (step.row == EMPTY) & (view.tried | ~view.legal).all()
+            misfit = stop.node.guess - table.largest(method.value(view.edges), view.tried)
+            tree = tree.replace(misfits=leaves.where(is_complete, tree.misfits.add(misfit), tree.misfits))
 
         row, last_node = _allocate(stop.row, stop.live, tree.last_node, no_node)
         edge_row, last_edge = _allocate(step.row, stop.live, tree.last_edge, no_edge)
@@ -375,22 +384,20 @@ class Search(Pytree):
     def _view(self, tree: Tree, stop: Stop) -> Node:
         node = stop.node
         tried, records = node.edges != EMPTY, stop.branches.seen(self.method, stop.below, node.sign)
-        spent = tree.returns.count.astype(float)
-        progress = (
-            spent / self.budget if self.kept is None else (spent + self.kept) / (self.budget + self.kept)
-        )
-        so_far = tree.returns.spread, tree.length, progress
-        return Node(
-            stop.legal, tried, records, node.visits + 1, stop.parent_policy, *so_far, node.guess, node.prior
-        )
+        budget = self.budget if self.kept is None else self.budget + self.kept
+        so_far = tree.returns.spread, tree.length, tree.returns.count.astype(float) / budget
+        misfit = None if tree.misfits is None else tree.misfits.spread + tree.misfits.mean**2
+        guides = node.guess, node.prior, misfit
+        return Node(stop.legal, tried, records, node.visits + 1, stop.parent_policy, *so_far, *guides)
 
 
 def check_search(
     environment: Environment, method: object, budget: int, *, trees: int, extras: Extras = PLAIN
 ) -> Method:
-    """Return `method` if it suits `environment`, and this many of its trees fit in memory."""
+    """The method to search with, if it suits `environment` and this many of its trees fit in memory."""
     if not isinstance(method, Method):
         raise ValueError(f"method must be a tree-search method, such as tree.auto_varde(), got {method!r}")
+    method = method.guided() if extras.guesses else method
     if method.needs_model and environment.label_words:
         raise ValueError(
             'edge_reward="frozen" reads the true transition law, which a sampled problem does not have: '
@@ -400,13 +407,12 @@ def check_search(
     return method
 
 
-def check_plan(problem: object, method: object, budget: int, extras: Extras) -> int:
-    """Return `budget`, if a caller's arguments make one search."""
+def check_plan(problem: object, method: object, budget: int, extras: Extras) -> tuple[Method, int]:
+    """The method to search with and `budget`, if a caller's arguments make one search."""
     if not isinstance(problem, Environment):
         raise ValueError(f"problem must be a search problem, such as tree.frozen_lake(), got {problem!r}")
     budget = checks.integer("budget", budget, low=1, high=MOST_STEPS)
-    check_search(problem, method, budget, trees=1, extras=extras)
-    return budget
+    return check_search(problem, method, budget, trees=1, extras=extras), budget
 
 
 def _allocate(row: Array, live: Array, last: Array, end: int) -> tuple[Array, Array]:
