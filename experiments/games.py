@@ -3,6 +3,7 @@
 Rivals are tuned on other seeds than are reported. Time is the process's CPU time on one core, without compilation.
 """
 
+import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -152,17 +153,16 @@ def regrets(problem: Tabular, budget: int, *, keeps: bool, episodes: int) -> np.
 
 def kept() -> None:
     """Two thirds of the trials with the subtree kept, against all of them without."""
-    from experiments.connect_four import Ours, match, open_lines
+    from experiments.connect_four import Ours, match, open_lines, rollout
 
-    fresh = Ours(tree.auto_varde(), open_lines, TRIALS)
-    for keeps in True, False:
+    for value, keeps in itertools.product((open_lines, rollout), (True, False)):
+        fresh = Ours(tree.auto_varde(), value, TRIALS)
         outcome = match(
-            replace(fresh, trials=2 * TRIALS // 3, keeps=keeps),
-            fresh,
-            games=(3 if keeps else 1) * GAMES,
-            seed=REPORTED,
+            replace(fresh, trials=2 * TRIALS // 3, keeps=keeps), fresh, games=5 * GAMES, seed=REPORTED
         )
-        say(f"Connect Four, {2 * TRIALS // 3} trials, keeps={keeps}, against {TRIALS}: {outcome}")
+        say(
+            f"Connect Four, {value.__name__}, {2 * TRIALS // 3} trials, keeps={keeps}, against {TRIALS}: {outcome}"
+        )
     for name, problem in ("Frozen Lake", tree.frozen_lake()), ("Sailing", tree.sailing(horizon=20)):
         full, short, keeping = (
             regrets(problem, budget, keeps=keeps, episodes=400)
