@@ -91,6 +91,12 @@ def test_a_method_of_your_own_advises(file, advice, monkeypatch, capsys):
     assert "with no arguments" in capsys.readouterr().err
 
 
+def test_a_spent_budget_is_not_advised_to_go_on(file, capsys):
+    assert main(["next", str(file), "--budget", str(sum(map(len, OUTCOMES.values())))]) == 0
+    text = capsys.readouterr().out
+    assert "the budget is spent" in text and "It is not proven" in text and "Do not stop" not in text
+
+
 def test_pending_rows_count_towards_the_budget(file, advice):
     file.write_text(TEXT + "NA,\n" * 30 + "NA,NA\n" * 10)
     result = advice("--pending", "--batch", "10")

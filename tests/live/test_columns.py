@@ -124,6 +124,29 @@ def test_without_one_the_order_of_the_rows_is_checked():
     assert opened(ramp(0), any_order=True).may_stop()
 
 
+def test_a_drift_that_is_not_seen_is_told_only_where_it_withholds_a_stop():
+    def verdict(gap):
+        arms = np.repeat(list("abab"), [90, 30, 30, 90])
+        return opened(
+            pandas.DataFrame({"arm": arms, "y": np.resize([1.0, -1], 240) + gap * (arms == "a")})
+        ).may_stop()
+
+    verdicts = [verdict(gap) for gap in (0.5, 0.7, 2)]
+    assert [(bool(each), len(each.doubts)) for each in verdicts] == [(False, 0), (False, 1), (True, 0)]
+    assert "too slight to see" in verdicts[1].doubts[0]
+
+
+def test_the_order_of_weekly_totals_means_nothing():
+    """The rates are constant, and each week's visitors are as advised."""
+    table = {
+        "week": np.repeat([1, 2, 3, 4], [5, 4, 2, 4]),
+        "variant": list("ABCDEBCDEDEACDE"),
+        "visitors": [*[8600] * 5, 6264, 2130, 16258, 18348, 23245, 19755, 1278, 12355, 13720, 15647],
+        "conversions": [361, 413, 400, 434, 502, 278, 91, 863, 1086, 1176, 1163, 54, 595, 697, 929],
+    }
+    assert bandit.Live.from_csv(pandas.DataFrame(table)).may_stop()
+
+
 def test_a_file_that_is_sorted_still_stops():
     table = two_arms(3, 1.5)[2]
     assert all(opened(table.sort_values(by, kind="stable")).may_stop() for by in ("arm", "y", ["arm", "y"]))

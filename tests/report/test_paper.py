@@ -53,6 +53,13 @@ def test_the_same_cells_are_bold_in_every_form():
     assert table.latex(columns=1).count(r"\boldmath") == str(table).count(" ± ") - 4 == 6
 
 
+def test_a_table_can_show_wilsons_intervals():
+    table = report.comparison(ERRORS, intervals=True)
+    assert "| a | **10.00 \\[8.29, 12.02\\]** |" in table.markdown()
+    assert r"c & \boldmath$0.000\ [0.000, 0.383]$" in table.latex(columns=2)
+    assert "with its 95% interval" in table.caption and "standard error" not in table.caption
+
+
 def test_the_family_is_the_table_or_a_column():
     """Seven errors against none have p = 1/128. Two methods double that, and three more columns make it 1/16."""
     study = made_up(

@@ -88,6 +88,7 @@ CASES = {
     "action must be at least 0": lambda: custom().step(KEY, 0, tree.NO_ACTION),
     "action must be a whole number": lambda: custom().step(KEY, 0, 0.5),
     "action 3 is not legal in state 7": lambda: tree.sailing().step(KEY, 7, 3),
+    r"player\(state\): missing": lambda: custom(player=lambda state, parameters: 0),
     "player must be a function": lambda: custom(player=0),
     "player must return 0 or 1, but gives -1 at start": lambda: custom(player=lambda state: -1),
     "player must return one number": lambda: custom(player=lambda state: jnp.ones(2)),

@@ -4,9 +4,11 @@ Tracers pass unchecked, so that constructors work under `jit` and `grad`.
 """
 
 import difflib
+import inspect
 import itertools
 import numbers
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -147,6 +149,15 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, got {_brief(value)}")
     return bool(value)
+
+
+def function(name: str, value: Any, arguments: list[str]) -> None:
+    """Refuse what cannot be called with these arguments."""
+    try:
+        with suppress(ValueError):  # a function may have no signature to read
+            inspect.signature(value, follow_wrapped=False).bind(*arguments)
+    except TypeError as error:
+        raise ValueError(f"{name} must be a function, {name}({', '.join(arguments)}): {error}") from None
 
 
 def choice(name: str, value: object, options: Iterable[str]) -> str:

@@ -20,6 +20,12 @@ ROW = "row"
 
 CLEARED = 1e9
 
+UNSEEN_DRIFT = (
+    "The arms lie in different parts of the file, so a drift too slight to see could explain the difference. Give "
+    "--block row to compare them within stretches of rows, or --any-order if the order of the rows means nothing."
+)
+"""Any adaptive experiment samples its arms at different times, so this is told only where it withholds a stop."""
+
 _TIMES = words.DATES | frozenset(("batch", "wave", "period"))
 
 _APART = 0.2
@@ -119,8 +125,12 @@ def suspicions(
             found.append(each._replace(text=_told(f"{column!r}", each.text, column)))
     if order_within is not None:
         judge = judge if entries is judge.entries else _Judge(entries, judge.questions)
-        for each in judge.in_order(rows, _finest(data), order_within)[:1]:
-            found.append(each._replace(text=_told("the order of the rows", each.text)))
+        weakest = judge.in_order(rows, _finest(data), order_within)
+        for each in weakest[:1]:
+            is_seen = weakest[-1].score == CLEARED
+            found.append(
+                each._replace(text=_told("the order of the rows", each.text) if is_seen else UNSEEN_DRIFT)
+            )
     return found
 
 

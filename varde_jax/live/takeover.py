@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from varde_jax.bandit.goals import Goal
 from varde_jax.bandit.replay import directed
 from varde_jax.core import checks
@@ -76,6 +78,8 @@ def take_over(record: Record, data: Outcomes, block: list[str], *, has_order: bo
     others = data.unread._replace(
         columns=[each for each in data.unread.columns if each.heading not in headings]
     )
+    if headings and len(np.unique(data.unread.rows)) == len(cells.arm) < data.counts.sum():
+        has_order = False  # each row sums up an arm's whole block
     within = blocks * record.timeline.drifts if has_order and columns.ROW not in headings else None
     record.suspicions = columns.suspicions(
         replace(data, unread=others),

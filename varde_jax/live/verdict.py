@@ -11,7 +11,7 @@ import numpy as np
 from varde_jax.bandit.families import Bounded, Family, UnknownVariances
 from varde_jax.bandit.relabelling import at_arms
 from varde_jax.live import tails
-from varde_jax.live.columns import open_doubts
+from varde_jax.live.columns import UNSEEN_DRIFT, open_doubts
 from varde_jax.live.drift import Blocked
 from varde_jax.live.questions import Questions
 from varde_jax.live.record import Record
@@ -19,6 +19,7 @@ from varde_jax.live.record import Record
 NORMAL, BINARY, BOUNDED = "roughly normal outcomes", "outcomes of 0 and 1", "outcomes within the bounds"
 SHIFTS = "blocks that shift all arms alike"
 
+NOT_YET = "Do not stop yet"
 ALL_ZEROS = "Every outcome so far is 0, which does not show how large one can be: give their bounds."
 
 
@@ -47,7 +48,7 @@ class Verdict:
         level = f"{100 * self.delta:g}%"
         if not self.may_stop:
             return "\n".join(
-                [f"Do not stop yet: a wrong answer is not ruled out at the {level} level.", *self.doubts]
+                [f"{NOT_YET}: a wrong answer is not ruled out at the {level} level.", *self.doubts]
             )
         text = f"You may stop: this rule errs in under {level} of experiments, however often you look."
         text += f" It assumes {', and '.join(self.assumes)}." * bool(self.assumes)
@@ -77,6 +78,11 @@ def standing_doubts(record: Record, delta: float) -> list[str]:
     return open_doubts(record.suspicions, questions.tests, delta)
 
 
+def evident(doubts: list[str]) -> tuple[str, ...]:
+    """The doubts that are worth telling where no stop is at stake."""
+    return tuple(each for each in doubts if each != UNSEEN_DRIFT)
+
+
 def verdict_of(
     record: Record, family: Family, delta: float, is_sure: bool, answer: Callable[[], np.ndarray]
 ) -> Verdict:
@@ -88,7 +94,7 @@ def verdict_of(
     assumed = NORMAL if not isinstance(family, Bounded) else BOUNDED if record.bounds else BINARY
     assumes = tuple(dict.fromkeys((assumed, NORMAL, SHIFTS))) if drifts else (assumed,)
     if not (is_sure or drifts) or count.min() < (5 if drifts else 1):
-        return Verdict(False, delta, assumes, None, tuple(doubts))
+        return Verdict(False, delta, assumes, None, evident(doubts))
     blocked = Blocked.of(record, record.cells)
     shortfalls = blocked.shortfalls(delta)
     is_sure = (is_sure or not blocked.is_excused.any()) and not shortfalls.any()
@@ -103,7 +109,9 @@ def verdict_of(
     elif is_sure and (drifts or isinstance(family, UnknownVariances)):
         rarity, lacking = vouched(count.min(), len(count), delta, record.rarity)
         doubts += _too_skewed(record, blocked, delta) + lacking
-    return Verdict(is_sure and not doubts, delta, assumes, rarity, tuple(doubts))
+    return Verdict(
+        is_sure and not doubts, delta, assumes, rarity, tuple(doubts) if is_sure else evident(doubts)
+    )
 
 
 def _survives_the_unseen(blocked: Blocked, ends: np.ndarray, delta: float) -> bool:

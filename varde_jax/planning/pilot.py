@@ -18,7 +18,7 @@ from varde_jax.live.drift import adjusted
 from varde_jax.live.posterior import Posterior
 from varde_jax.live.record import Record
 from varde_jax.live.takeover import read_file, take_over
-from varde_jax.live.verdict import standing_doubts
+from varde_jax.live.verdict import evident, standing_doubts
 
 
 class Piloted(Prior):
@@ -51,7 +51,7 @@ def from_pilot(
     rewards, goal = adjusted(record), goal_on_outcomes(goal, len(data.names), reading.better)
     for arm in np.flatnonzero(rewards.count == 0):
         raise ValueError(f"the pilot has no outcome of {data.names[arm]!r}, so it says nothing of that arm")
-    for doubt in standing_doubts(record, 0.05):
+    for doubt in evident(standing_doubts(record, 0.05)):
         raise ValueError(f"a plan from this pilot would mislead. {doubt}")
     posterior = Posterior.of(
         rewards, is_binary=reading.is_binary and not record.timeline.drifts, sign=record.sign

@@ -57,6 +57,9 @@ class Sizing:
         for rounds, error in self.errors.items():
             needed = f"{found:,}" if (found := self.outcomes[rounds]) else f"> {max(self.curves[rounds]):,}"
             lines.append(f"{rounds:>6}  {needed:>15}  {error.mean:.2%} ({error.low:.2%} to {error.high:.2%})")
+        lines.append(
+            "That is for naming the leader at the end. A verdict of may_stop needs several times as many."
+        )
         if self.reading:
             lines.append("These are new outcomes, of all arms together. The pilot's own are not counted.")
         return "\n".join(lines)

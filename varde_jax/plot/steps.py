@@ -46,6 +46,9 @@ def over_time(trace: "xarray.Dataset", variable: str = "pulls", *, ax: Axes | No
         variable in ("influence", "score") and "influence" in trace and values.ndim == 2,
     )
     if variable in ("arm", "action", "state", "next_state"):
+        ax.yaxis.update_units(
+            list(map(style.literal, np.unique(values.values)))
+        )  # in order, and not as they came
         ax.plot(trace["step"], list(map(style.literal, values.values)), ".", color=style.COLOURS[0])
         ax.set(xlabel="step", ylabel=style.metric_label(variable))
         return ax
@@ -65,7 +68,7 @@ def over_time(trace: "xarray.Dataset", variable: str = "pulls", *, ax: Axes | No
         ax.plot(trace["step"], table[:, each], **style.series(turn))[0] for turn, each in enumerate(named)
     ]
     if axis:
-        style.legend(ax, handles, list(trace[axis].values[named]))
+        style.legend(ax, handles, list(trace[axis].values[named]), title=str(axis))
     ax.set(xlabel="step", ylabel="share of the " * is_share + style.metric_label(variable))
     ax.grid(alpha=0.25)
     return ax

@@ -97,15 +97,23 @@ def panels(
 
 
 def legend(
-    ax: Axes, handles: Sequence[Artist | tuple[Artist, ...]], labels: list[str], *, framed: bool = False
+    ax: Axes,
+    handles: Sequence[Artist | tuple[Artist, ...]],
+    labels: list[str],
+    *,
+    framed: bool = False,
+    title: str | None = None,
 ) -> None:
-    """Add entries to the legend of `ax`. Given by hand, labels that start with an underscore are kept."""
+    """Add entries to the legend of `ax`. Given by hand, labels that start with an underscore are kept.
+
+    A long one stands beside the axes, as does one with a `title`.
+    """
     texts = list(map(literal, labels))
     if (old := ax.get_legend()) is not None:
         handles = [*filter(None, old.legend_handles), *handles]
         texts = [text.get_text() for text in old.get_texts()] + texts
-    place = partial(ax.legend, handles, texts, frameon=framed, fontsize="small", handlelength=3)
-    if len(handles) > 7:
+    place = partial(ax.legend, handles, texts, frameon=framed, title=title, fontsize="small", handlelength=3)
+    if len(handles) > 7 or title:
         place(loc="center left", bbox_to_anchor=(1, 0.5), ncols=1 + len(handles) // 17)
     else:
         place()

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from varde_jax.bandit.goals import Above
 from varde_jax.data.model import Reading
 from varde_jax.live.standings import Difference, Standing, Standings, percent
-from varde_jax.live.verdict import Verdict
+from varde_jax.live.verdict import NOT_YET, Verdict
 from varde_jax.report.tables import format_text
 from varde_jax.stats.estimate import Estimate, of_share
 
@@ -129,7 +129,10 @@ class Advice(NamedTuple):
         if self.standings.leader is None:
             return
         doubts = tuple(each for each in self.verdict.doubts if each not in self.standings.doubts)
-        yield from map(_shown, str(dataclasses.replace(self.verdict, doubts=doubts)).split("\n"))
+        text = str(dataclasses.replace(self.verdict, doubts=doubts))
+        yield from map(
+            _shown, (text if self.arms else text.replace(NOT_YET, "It is not proven", 1)).split("\n")
+        )
         if (loss := self.standings.expected_loss) is not None:
             yield f"Stopping now is expected to lose {loss:.2g} against the best answer."
 

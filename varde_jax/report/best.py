@@ -17,6 +17,7 @@ def comparison(
     better: str | None = None,
     alpha: float = 0.05,
     family: str = "table",
+    intervals: bool = False,
 ) -> Exhibit:
     """Each method's mean on each problem and budget. Bold marks the best, and all that are not significantly worse.
 
@@ -32,6 +33,7 @@ def comparison(
         better: "lower" or "higher", for a metric of your own.
         alpha: The most chance that any truly best method is left out of the bold.
         family: Whether that chance holds for the whole "table", or for each "column" alone.
+        intervals: Whether each mean has its 95% interval beside it, in place of its standard error.
 
     Returns:
         An `Exhibit`, which prints as text and gives LaTeX or a DataFrame.
@@ -44,6 +46,7 @@ def comparison(
     """
     alpha = checks.strict_probability("alpha", alpha)
     family = checks.choice("family", family, ("table", "column"))
+    cell = tables.format_interval if checks.flag("intervals", intervals) else tables.format_estimate
     grid = grid_of(study, metric, better)
     samples = [list(column.samples.values()) for column in grid.columns]
     families = [samples] if family == "table" else [[each] for each in samples]
@@ -55,7 +58,7 @@ def comparison(
     records, bold = [], set()
     for place, (column, own) in enumerate(zip(grid.columns, found, strict=True), start=1):
         for (method, (tally, _, estimate)), standing in zip(column.samples.items(), own, strict=True):
-            rows[method][place] = tables.format_cell(estimate, scale)
+            rows[method][place] = cell(estimate.scaled(scale))
             bold |= {(places[method], place)} if standing.kept else set()
             figures = {"runs": tally.runs, "metric": grid.metric, **asdict(estimate)}
             figures |= {"cut_short": estimate.cut_short, "p_value": standing.p_value, "bold": standing.kept}
@@ -63,7 +66,8 @@ def comparison(
 
     header, shared = headings([column.place for column in grid.columns])
     caption = (
-        f"Mean {words} ± standard error{shared}, from {grid.runs}; {'higher' if grid.goal > 0 else 'lower'} is better. "
+        f"Mean {words} {'with its 95% interval' if intervals else '± standard error'}{shared}, from {grid.runs}; "
+        f"{'higher' if grid.goal > 0 else 'lower'} is better. "
         "Bold: the best of each column, and all not significantly worse (paired tests, corrected for picking the "
         f"best and by Holm's method, at a family-wise level of {100 * alpha:g}% "
         f"{'over the table' if family == 'table' else 'in each column'})."
@@ -72,7 +76,9 @@ def comparison(
         caption += (
             " ≥ marks a lower bound, since the budget cut some runs short; no method is tested against one."
         )
-    if any(not each.tally.deviations[-1].any() and each.estimate.stderr for each in grid.samples):
+    if not intervals and any(
+        not each.tally.deviations[-1].any() and each.estimate.stderr for each in grid.samples
+    ):
         caption += " Where all runs agree, the standard error is the width of the 95% interval over 3.92."
     if any(len({each.tally.runs for each in column}) > 1 for column in samples):
         caption += " Cells with unequal runs cannot be paired, and get a more cautious test."

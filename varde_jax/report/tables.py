@@ -81,6 +81,16 @@ def format_estimate(estimate: Estimate) -> str:
     return f"{sign}{estimate.mean:z.{digits}f} ± {estimate.stderr:.{digits}f}"
 
 
+def format_interval(estimate: Estimate) -> str:
+    """The mean, and its interval in brackets, with the digits of `format_estimate`."""
+    mean, _, stderr = format_estimate(estimate).partition(" ± ")
+    if not stderr:
+        return mean
+    digits = len(stderr.partition(".")[2])
+    ends = (f"{end:z.{digits}f}".replace("inf", "∞") for end in (estimate.low, estimate.high))
+    return f"{mean} [{', '.join(ends)}]"
+
+
 def format_cell(estimate: Estimate | None, scale: float, difference: Estimate | None = None) -> str:
     """An estimate times `scale`, with a star if the interval of `difference` excludes 0."""
     marked = difference is not None and not difference.low <= 0 <= difference.high

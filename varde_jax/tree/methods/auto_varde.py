@@ -195,7 +195,7 @@ def auto_varde(*, transpositions: bool = True, max_nodes: int | None = None) -> 
     n/(1 + z²/9), and G is the largest u²·h. Until every action has been tried, its own guess counts as one trial in m,
     and as a Q in Q*. Since m is too low and Q* too high, the guess chooses between them as far as guesses have proved
     right: V = m + (clip(guess, m, Q*) − m)/(1 + E²/D⁴). Here E is the mean square of guess − Q*, over the nodes that
-    have just tried their last action. So an exact value function gives exact values where there is no chance.
+    have just tried their last action. So with no chance and no prior, an exact value function gives exact values.
 
     This rule is the library's own. It builds on the score of Luong, Nguyen, Ta, Tran and Dam, "Variance Driven
     Exploration", ICML 2026. Their rule has a fixed temperature, scores each node by itself and shares no nodes: for it,

@@ -160,9 +160,11 @@ def custom(
     >>> corridor.actions, corridor.is_game
     (2, False)
     """
-    for name, function in (("step", step), ("legal", legal), ("identify", identify), ("player", player)):
-        if not callable(function) and (function is not None or name == "step"):
-            raise ValueError(f"{name} must be a function, got {function!r}")
+    last = ["parameters"] * (parameters is not None)
+    checks.function("step", step, ["key", "state", "action", *last])
+    for name, function, more in ("legal", legal, last), ("identify", identify, []), ("player", player, []):
+        if function is not None:
+            checks.function(name, function, ["state", *more])
     problem = Custom(
         start=_arrays("start", start),
         discount=checks.probability("discount", discount),

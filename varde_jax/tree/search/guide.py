@@ -1,15 +1,13 @@
 """What a user knows before a search: a value for each state, and weights for its actions."""
 
-import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from varde_jax.core import returned
+from varde_jax.core import checks, returned
 from varde_jax.core.pytree import Pytree, static
 from varde_jax.tree.search.storage import Extras
 
@@ -27,8 +25,9 @@ class Guide(Pytree):
     @classmethod
     def checked(cls, value: Value | None, prior: Prior | None, *, at_horizon: bool = False) -> "Guide":
         """The guide of a caller's arguments. A network that holds arrays has no hash, so each is wrapped."""
-        _check_takes("value", value, "key", "state")
-        _check_takes("prior", prior, "state")
+        for name, function, arguments in ("value", value, ["key", "state"]), ("prior", prior, ["state"]):
+            if function is not None:
+                checks.function(name, function, arguments)
         value, prior = (None if function is None else partial(function) for function in (value, prior))
         return cls(value, prior, at_horizon and value is not None)
 
@@ -57,16 +56,6 @@ UNGUIDED = Guide()
 def is_open(prior: Array, visits: Array) -> Array:
     """Marks the actions that a node's method may take. One with 1/k of the largest weight opens at the k-th visit."""
     return prior * visits >= prior.max()
-
-
-def _check_takes(name: str, function: Callable[..., object] | None, *arguments: str) -> None:
-    if function is None:
-        return
-    try:
-        with suppress(ValueError):  # a function may have no signature to read
-            inspect.signature(function, follow_wrapped=False).bind(*arguments)
-    except TypeError as error:
-        raise ValueError(f"{name} must be a function, {name}({', '.join(arguments)}): {error}") from None
 
 
 def _floats(rule: str, result: object, shape: tuple[int, ...]) -> Array:
