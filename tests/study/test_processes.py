@@ -84,18 +84,18 @@ def test_two_processes_give_the_counts_of_one(tmp_path):
 
 @pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.full)])
 def test_a_killed_study_resumes_to_the_uninterrupted_result(tmp_path, kills):
-    expected, moments = write(tmp_path, "runs = 400_000"), random.Random(0)
+    expected, moments = write(tmp_path, "runs = 1_000_000"), random.Random(0)
     for kill in range(kills):
         out = tmp_path / str(kill)
         process = start(tmp_path, out=out, JAX_COMPILATION_CACHE_DIR=str(tmp_path / "cache"))
         while not (out / "study.json").exists():
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.002)
-        time.sleep(moments.uniform(0, 0.5))
+        time.sleep(moments.uniform(0, 0.25))
         process.kill()
         process.communicate()
         assert process.returncode == -signal.SIGKILL
-        assert sum(result.runs for _, result in vj.load_study(out)) < 800_000
+        assert sum(result.runs for _, result in vj.load_study(out)) < 2_000_000
         assert_same_study(vj.run_study(**read_experiment(tmp_path / "study.toml"), out=out), expected)
 
 

@@ -40,6 +40,7 @@ class Search:
         self.model, self.name, self.scale, self.other, self.frozen = model, name, scale, other, frozen
         self.root, self.size = Node(self, model.start, 0), 1
         self.graph, self.nodes, self.returns = graph, {}, []
+        self.is_blurred = False  # whether two gains were closer than float32 can tell
         self.budget, self.lengths, self.exact = budget, [], expectiminimax(model)
 
     def trial(self, draws, node=None, parent=None):
@@ -134,6 +135,7 @@ class Search:
             return scores == scores.max()
         if self.name == "auto":
             scores = self.gains(node) if n.min() else n == 0
+            self.is_blurred |= np.any((scores < scores.max()) & (scores > scores.max() * (1 - 2.0**-22)))
             return scores == scores.max()
         if self.name in ("uct", "bellman"):
             scores = q + self.scale * np.sqrt(np.log(node.visits) / n) if n.min() else n == 0

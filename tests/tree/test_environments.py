@@ -100,12 +100,13 @@ def test_the_size_of_a_search_follows_a_changed_global(monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")
 def test_the_papers_sailing_runs_finish_in_four_gigabytes():
     program = """
-import resource, varde_jax as vj
+import re, varde_jax as vj
 from varde_jax.paper import tree_search as paper
 method = paper.methods("sailing")["VarDE"]
 checkpoints = range(1000, 30_000, 1000)
 result = vj.simulate(vj.tree.sailing(), method, budget=30_000, runs=100, checkpoints=checkpoints)
-print(result.estimate("policy_value"), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]  # ru_maxrss would count the parent's
+print(result.estimate("policy_value"), 1024 * int(peak))
 """
     printed = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import varde_jax as vj
@@ -113,6 +113,7 @@ def test_every_method_equals_plain_python(name, edge_reward, actions, shape, see
         plain = Search(model, name, scale, other, edge_reward == "frozen", "graph" in shape, BUDGET)
         for trial in draws(seed, run):
             plain.trial(trial)
+        assume(not plain.is_blurred)
         tied = plain.recommended(plain.root)
         estimates = plain.estimates(plain.root)[tied]
         regrets = solution.optimal_value - solution.root_values[plain.root.legal[tied]]

@@ -191,8 +191,17 @@ class Trace(NamedTuple):
 
 
 def require_repeatable(trace: Callable[[], Trace]) -> None:
-    """Raise a `ValueError` if a user's code gives other constants when it is traced a second time."""
-    first, token = trace(), _unchanging.set(None)
+    """Raise a `ValueError` if a user's code gives other constants when it is traced a second time.
+
+    Within `unchanging`, a program is checked once, however many cells of a study have it.
+    """
+    with unchanging():
+        first, (_, kept) = trace(), _unchanging.get()  # type: ignore[misc]
+        kept.get((require_repeatable, digest(first.jaxpr)), lambda: _repeated(first, trace))
+
+
+def _repeated(first: Trace, trace: Callable[[], Trace]) -> Trace:
+    token = _unchanging.set(None)
     try:
         second = trace()
     finally:
@@ -203,6 +212,7 @@ def require_repeatable(trace: Callable[[], Trace]) -> None:
             "draw is made once, and every step of every run would share it: draw with jax.random, from the key that "
             "the function is given"
         )
+    return first
 
 
 class Compiled(NamedTuple):
