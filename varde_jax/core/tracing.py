@@ -197,10 +197,10 @@ def require_repeatable(trace: Callable[[], Trace]) -> None:
     """
     with unchanging():
         first, (_, kept) = trace(), _unchanging.get()  # type: ignore[misc]
-        kept.get((require_repeatable, digest(first.jaxpr)), lambda: _repeated(first, trace))
+        kept.get((require_repeatable, digest(first.jaxpr)), lambda: _require_same(first, trace))
 
 
-def _repeated(first: Trace, trace: Callable[[], Trace]) -> Trace:
+def _require_same(first: Trace, trace: Callable[[], Trace]) -> None:
     token = _unchanging.set(None)
     try:
         second = trace()
@@ -212,7 +212,6 @@ def _repeated(first: Trace, trace: Callable[[], Trace]) -> Trace:
             "draw is made once, and every step of every run would share it: draw with jax.random, from the key that "
             "the function is given"
         )
-    return first
 
 
 class Compiled(NamedTuple):

@@ -145,14 +145,14 @@ class Tabular(Environment):
             return self.discount**depth * rewards + future
 
         # Actions tie within the rounding of the terms that their values sum, which may cancel, as in a fair bet.
-        sizes = xp.abs(self.probabilities * self.rewards).sum(axis=2)
+        reward_sizes = xp.abs(self.probabilities * self.rewards).sum(axis=2)
         optimal = size = xp.zeros(len(self.allowed))
         uniform, replies = [optimal], []
         for depth in reversed(range(self.horizon)):
             q = xp.where(self.allowed, (sides * action_values(optimal, depth).T).T, -np.inf)
-            top, summed = q.max(axis=1), action_values(size, depth, sizes)
-            size = xp.where(self.allowed & (top[:, None] == q), summed, 0).max(axis=1)
-            rounding = max(1e-9, 8 * xp.finfo(q.dtype).eps) * (summed + size[:, None])
+            top, q_size = q.max(axis=1), action_values(size, depth, reward_sizes)
+            size = xp.where(self.allowed & (top[:, None] == q), q_size, 0).max(axis=1)
+            rounding = max(1e-9, 8 * xp.finfo(q.dtype).eps) * (q_size + size[:, None])
             is_best = self.allowed & (q + rounding >= top[:, None])
             later, optimal = optimal, xp.where(choices > 0, sides * top, 0)
             played = self.allowed
@@ -169,12 +169,10 @@ class Tabular(Environment):
                 uniform += uniform[-1:] * depth  # every episode has ended, so more steps change nothing
                 replies += replies[-1:] * depth
                 break
-        at_start = (
-            optimal[self.start],
-            xp.where(is_best, top[:, None], q)[self.start],
-            uniform[-1][self.start],
+        root_values = xp.where(is_best[self.start], top[self.start], q[self.start])
+        solution = Solution(
+            optimal[self.start], root_values, uniform[-1][self.start], xp.stack(uniform[::-1])
         )
-        solution = Solution(*at_start, xp.stack(uniform[::-1]))
         return solution, xp.stack(replies[::-1]) if replies else None
 
     def _own_rewards(self) -> Numbers:

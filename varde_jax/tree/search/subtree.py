@@ -31,7 +31,8 @@ def moved(
     With a `discount`, their rewards are discounted from the new root.
     """
     nodes, edges = _all(tree.nodes, tree.last_node), _all(tree.edges, tree.last_edge)
-    factor = None if discount is None else discount ** (nodes.depth[ROOT] - nodes.depth[root]).astype(float)
+    steps = nodes.depth[root] - nodes.depth[ROOT]
+    factor = None if discount is None else discount ** (-steps).astype(float)
     if factor is not None:  # a discount near 0 has left nothing to recover
         root = jnp.where(factor < 1e9, root, EMPTY)
     kept_nodes, kept_edges = _fitting(nodes, edges, root, room)
@@ -41,7 +42,7 @@ def moved(
     )
     edge_rows = jnp.where(kept_edges, jnp.cumsum(kept_edges, dtype=jnp.int32), EMPTY)
 
-    below, steps = nodes.depth - nodes.depth[root], nodes.depth[root] - nodes.depth[ROOT]
+    below = nodes.depth - nodes.depth[root]
     summaries = nodes.summary if tree.summaries is None else _all(tree.summaries, tree.last_node)
     if factor is not None:
         summaries = method.scale_node(summaries, factor)
